@@ -1,6 +1,9 @@
+import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomBytes, X509Certificate } from 'node:crypto';
 import { mkdir, readFile, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import semver from 'semver';
 import { readOrCreate, writeWhole } from './files.js';
 import { writeKubeconfig } from './kubeconfig.js';
 import { freePort, LOOPBACK, rememberedPort, retryOnPortRace } from './ports.js';
@@ -38,6 +41,13 @@ export interface Cluster {
   restart(): Promise<void>;
 }
 
+interface Etcd {
+  url: string;
+  version: string;
+  server: Supervised;
+}
+
+const ETCD_WITHOUT_WATCH_PROGRESS = '<3.4.31 || >=3.5.0 <3.5.13';
 const RENEW_BEFORE_MS = 30 * 24 * 3600 * 1000;
 
 /** etcd and kube-apiserver. There are no controllers and no nodes. */
@@ -48,7 +58,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   const token = await prepareCredentials(pki, options.tokens ?? []);
   const etcd = await retryOnPortRace(() => startEtcd(dir));
 
-  const flags = apiServerFlags(pki, etcd.url, options.flags ?? {});
+  const flags = apiServerFlags(pki, etcd, options.flags ?? {});
   const certFile = flags['tls-cert-file'] ?? join(pki, 'apiserver.crt');
   const keyFile = flags['tls-private-key-file'] ?? join(pki, 'apiserver.key');
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
@@ -91,7 +101,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   }
 }
 
-async function startEtcd(dir: string): Promise<{ url: string; server: Supervised }> {
+async function startEtcd(dir: string): Promise<Etcd> {
   const url = `http://${LOOPBACK}:${await freePort()}`;
   const peerUrl = `http://${LOOPBACK}:${await freePort()}`;
   const command = {
@@ -108,12 +118,14 @@ async function startEtcd(dir: string): Promise<{ url: string; server: Supervised
     env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
     logFile: join(dir, 'etcd.log'),
   };
-  return { url, server: await startServer(command, () => answersOk(`${url}/health`)) };
+  const { stdout } = await promisify(execFile)(command.program, ['--version'], { env: command.env });
+  const version = semver.coerce(stdout)?.version ?? '';
+  return { url, version, server: await startServer(command, () => answersOk(`${url}/health`)) };
 }
 
-function apiServerFlags(pki: string, etcdUrl: string, overrides: Record<string, string>): Record<string, string> {
+function apiServerFlags(pki: string, etcd: Etcd, overrides: Record<string, string>): Record<string, string> {
   return {
-    'etcd-servers': etcdUrl,
+    'etcd-servers': etcd.url,
     'bind-address': LOOPBACK,
     // Without these two the API server wants a default route, which an offline laptop lacks.
     'advertise-address': LOOPBACK,
@@ -129,6 +141,8 @@ function apiServerFlags(pki: string, etcdUrl: string, overrides: Record<string, 
     'allow-privileged': 'true',
     // No controller makes each namespace's default account, without which this plug-in refuses Pods.
     'disable-admission-plugins': 'ServiceAccount',
+    // On an old etcd, a watch without a resourceVersion would wait for a cache that cannot catch up, and end in a 504.
+    ...(semver.satisfies(etcd.version, ETCD_WITHOUT_WATCH_PROGRESS) && { 'feature-gates': 'WatchList=false' }),
     ...Object.fromEntries(Object.entries(overrides).map(([name, value]) => [name.replace(/^--/, ''), value])),
   };
 }
