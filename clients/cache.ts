@@ -3,28 +3,17 @@ import { mkdir, open, readdir, rename, rm, stat, utimes, type FileHandle } from 
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { fault, isProblem, messageOf } from '../api/problem.js';
-import { checkDigest, digestFrom, digestMismatch, hashFor } from './oci/digest.js';
+import { verifiedDownload, type Download } from './download.js';
+import { checkDigest, digestFrom, hashFor } from './oci/digest.js';
+import { SharedCalls } from './shared-calls.js';
+
+export type { Download } from './download.js';
 
 export interface CacheOptions {
   /** Content is kept in its subfolder `blobs`. */
   dir: string;
   /** Default: 20 GiB. The entry that was fetched last stays even if it alone is larger. */
   maxBytes?: number;
-}
-
-/**
- * Gives the content from `offset` on. If it breaks after it has given some bytes, with a `fault` or an error that is no
- * `Problem`, it is called again with the offset reached.
- */
-export type Download = (
-  offset: number,
-  signal: AbortSignal,
-) => AsyncIterable<Uint8Array> | Promise<AsyncIterable<Uint8Array>>;
-
-interface SharedDownload {
-  path: Promise<string>;
-  abort: AbortController;
-  callers: number;
 }
 
 export const DEFAULT_CACHE_BYTES = 20 * 2 ** 30;
@@ -45,7 +34,7 @@ export function defaultCacheDir(env: NodeJS.ProcessEnv = process.env): string {
 export class ContentCache {
   readonly #dir: string;
   readonly #maxBytes: number;
-  readonly #downloads = new Map<string, SharedDownload>();
+  readonly #downloads = new SharedCalls<string>();
 
   constructor({ dir, maxBytes = DEFAULT_CACHE_BYTES }: CacheOptions) {
     this.#dir = join(dir, 'blobs');
@@ -64,50 +53,29 @@ export class ContentCache {
 
   /** The path of the content, downloaded if need be. Callers share one download, which stops when the last has left. */
   async fetch(digest: string, download: Download, signal?: AbortSignal): Promise<string> {
-    checkDigest(digest);
-    signal?.throwIfAborted();
-    const shared = this.#downloads.get(digest) ?? this.#start(digest, download);
-    shared.callers++;
-    let leave = (): void => undefined;
-    try {
-      return await new Promise<string>((resolve, reject) => {
-        leave = (): void => reject(signal?.reason);
-        signal?.addEventListener('abort', leave);
-        shared.path.then(resolve, reject);
-      });
-    } finally {
-      signal?.removeEventListener('abort', leave);
-      if (--shared.callers === 0) {
-        this.#downloads.delete(digest);
-        shared.abort.abort();
-      }
-    }
+    const work = async (shared: AbortSignal): Promise<string> =>
+      (await this.find(digest)) ?? this.#store(digest, download, shared);
+    return this.#downloads.run(digest, work, signal);
   }
 
-  /** Like `fetch`, but opens the content, and fetches it again if it was evicted in between. The caller closes it. */
+  /**
+   * Like `fetch`, but opens the content and verifies it once more. An entry that was evicted or damaged in the meantime
+   * is fetched again. The caller closes the file.
+   */
   async open(digest: string, download: Download, signal?: AbortSignal): Promise<FileHandle> {
-    const attempt = async (): Promise<FileHandle> => this.#onDisk(open(await this.fetch(digest, download, signal)));
-    return attempt().catch((error: unknown) =>
-      isProblem(error, 'CacheUnavailable') ? attempt() : Promise.reject(error),
-    );
-  }
-
-  /** Forgets an entry, for a reader that found it damaged. */
-  async remove(digest: string): Promise<void> {
-    await this.#onDisk(rm(this.#pathOf(digest), { force: true }));
+    const attempt = async (): Promise<FileHandle> =>
+      this.#onDisk(openVerified(await this.fetch(digest, download, signal), digest));
+    try {
+      return await attempt();
+    } catch (error) {
+      if (isProblem(error, 'CacheUnavailable')) return attempt();
+      throw error;
+    }
   }
 
   #pathOf(digest: string): string {
     checkDigest(digest);
     return join(this.#dir, digest.replace(':', '-'));
-  }
-
-  #start(digest: string, download: Download): SharedDownload {
-    const abort = new AbortController();
-    const path = this.find(digest).then((found) => found ?? this.#store(digest, download, abort.signal));
-    const shared = { path, abort, callers: 0 };
-    this.#downloads.set(digest, shared);
-    return shared;
   }
 
   async #store(digest: string, download: Download, signal: AbortSignal): Promise<string> {
@@ -117,7 +85,7 @@ export class ContentCache {
     await this.#onDisk(mkdir(this.#dir, { recursive: true, mode: 0o700 }));
     const file = await this.#onDisk(open(partial, 'ax'));
     try {
-      await this.#fill(file, digest, download, signal);
+      for await (const chunk of verifiedDownload(digest, download, signal)) await this.#onDisk(file.appendFile(chunk));
       // Otherwise a power cut could leave the final name on incomplete content.
       await this.#onDisk(file.datasync());
       await this.#onDisk(rename(partial, path));
@@ -129,28 +97,6 @@ export class ContentCache {
     }
     await this.#evict(path);
     return path;
-  }
-
-  async #fill(file: FileHandle, digest: string, download: Download, signal: AbortSignal): Promise<void> {
-    const hash = hashFor(digest);
-    for (let offset = 0, whole = false; !whole;) {
-      const resumedAt = offset;
-      try {
-        signal.throwIfAborted();
-        for await (const chunk of await download(offset, signal)) {
-          signal.throwIfAborted();
-          await this.#onDisk(file.appendFile(chunk));
-          hash.update(chunk);
-          offset += chunk.length;
-        }
-        whole = true;
-      } catch (error) {
-        const passing = !isProblem(error) || (error.facts.kind === 'fault' && error.facts.retryAfterMs === undefined);
-        if (offset === resumedAt || !passing || isProblem(error, 'CacheUnavailable')) throw error;
-      }
-    }
-    const found = digestFrom(hash, digest);
-    if (found !== digest) throw digestMismatch('The download', digest, found);
   }
 
   /** Other processes evict too, so any file may be gone by the time it is looked at. */
@@ -184,5 +130,29 @@ export class ContentCache {
         fix: 'Make the folder writable and free some space, or choose another with --cache-dir.',
       });
     }
+  }
+}
+
+/** Reads an open file from its start, any number of times, and leaves it open. */
+export async function* chunksOf(file: FileHandle): AsyncGenerator<Buffer> {
+  for (let position = 0; ;) {
+    const { buffer, bytesRead } = await file.read({ buffer: Buffer.allocUnsafe(2 ** 18), position });
+    if (bytesRead === 0) return;
+    position += bytesRead;
+    yield buffer.subarray(0, bytesRead);
+  }
+}
+
+async function openVerified(path: string, digest: string): Promise<FileHandle> {
+  const file = await open(path);
+  try {
+    const hash = hashFor(digest);
+    for await (const chunk of chunksOf(file)) hash.update(chunk);
+    if (digestFrom(hash, digest) === digest) return file;
+    await rm(path, { force: true });
+    throw new Error(`the entry for ${digest} was damaged`);
+  } catch (error) {
+    await file.close();
+    throw error;
   }
 }

@@ -1,0 +1,48 @@
+import { isProblem } from '../api/problem.js';
+import { digestFrom, digestMismatch, hashFor } from './oci/digest.js';
+
+/**
+ * Gives the content from `offset` on. If it breaks after it has given some bytes, with a `fault` or an error that is no
+ * `Problem`, it is called again with the offset reached.
+ */
+export type Download = (
+  offset: number,
+  signal: AbortSignal,
+) => AsyncIterable<Uint8Array> | Promise<AsyncIterable<Uint8Array>>;
+
+/** The whole content. The last chunk is held back until the digest is right, so wrong content never arrives complete. */
+export async function* verifiedDownload(
+  digest: string,
+  download: Download,
+  signal: AbortSignal,
+): AsyncGenerator<Uint8Array> {
+  const hash = hashFor(digest);
+  let held: Uint8Array | undefined;
+  for await (const chunk of resumed(download, signal)) {
+    if (chunk.length === 0) continue;
+    hash.update(chunk);
+    if (held !== undefined) yield held;
+    held = chunk;
+  }
+  const found = digestFrom(hash, digest);
+  if (found !== digest) throw digestMismatch('The download', digest, found);
+  if (held !== undefined) yield held;
+}
+
+async function* resumed(download: Download, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+  for (let offset = 0; ;) {
+    signal.throwIfAborted();
+    const resumedAt = offset;
+    try {
+      for await (const chunk of await download(offset, signal)) {
+        signal.throwIfAborted();
+        offset += chunk.length;
+        yield chunk;
+      }
+      return;
+    } catch (error) {
+      const passing = !isProblem(error) || (error.facts.kind === 'fault' && error.facts.retryAfterMs === undefined);
+      if (offset === resumedAt || !passing) throw error;
+    }
+  }
+}
