@@ -126,7 +126,11 @@ export class OciClient {
   }
 
   /** A blob's bytes, past the cache. A cut download is resumed; wrong content fails before its last chunk. */
-  streamBlob(image: Image, blob: BlobRef, signal = new AbortController().signal): AsyncGenerator<Uint8Array> {
+  streamBlob(
+    image: Image,
+    blob: BlobRef,
+    signal: AbortSignal = new AbortController().signal,
+  ): AsyncGenerator<Uint8Array> {
     checkDigest(blob.digest);
     return verifiedDownload(blob.digest, this.#download(image, blob), signal);
   }
