@@ -1,0 +1,70 @@
+import { Problem, type ProblemFacts } from '../../api/problem.js';
+
+/** A refusal by the API server, classed by what should happen next. */
+export class KubeError extends Problem {
+  readonly status: number;
+
+  constructor(status: number, facts: ProblemFacts) {
+    super(facts);
+    this.status = status;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is KubeError {
+  return error instanceof KubeError && statuses.includes(error.status);
+}
+
+interface Status {
+  message?: string;
+  details?: { name?: string; causes?: { field?: string }[] };
+}
+
+export interface Refusal {
+  /** The verb and the object, such as `create Package etcd`. */
+  action: string;
+  status: number;
+  body: string;
+  retryAfter?: string;
+  /** The request carried a Secret, whose values the answer may quote. */
+  confidential: boolean;
+}
+
+export function kubeError({ action, status, body, retryAfter, confidential }: Refusal): KubeError {
+  const answer = parseStatus(body);
+  const said = answer.message ?? `HTTP ${status}`;
+  // Two permanent refusals come as a 500: an object too large for etcd, and an apply that does not fit the schema.
+  const tooLarge = status === 413 || /request is too large|message larger than max/.test(said);
+  const invalid = [400, 405, 415, 422].includes(status) || said.includes('failed to create typed patch object');
+  const fields = answer.details?.causes?.flatMap(({ field }) => field ?? []).join(', ');
+  const cause =
+    confidential && invalid ? `${fields || 'a field'} is not valid (values must be strings, base64 in data)` : said;
+  const error = (facts: Omit<ProblemFacts, 'message'>, why = cause): KubeError =>
+    new KubeError(status, { ...facts, message: `Cannot ${action}: ${why.slice(0, 2000)}` });
+
+  if (tooLarge)
+    return error({ kind: 'blocked', reason: 'TooLarge' }, 'it is larger than Kubernetes can store (about 1.5 MiB)');
+  if (invalid) return error({ kind: 'blocked', reason: 'Invalid' });
+  if (status === 401)
+    return error({ kind: 'fault', reason: 'Unauthorized', fix: "Check the kubeconfig's credentials." });
+  if (status === 403)
+    return error({ kind: 'waiting', reason: 'Forbidden', fix: 'Grant that right, or lift what forbids it.' });
+  if (status === 404 && answer.details?.name) return error({ kind: 'waiting', reason: 'NotFound' });
+  if (status === 404) {
+    const fix = 'Install its CRD, for instance with `slipway crds | slipway apply -f -`.';
+    return error({ kind: 'waiting', reason: 'KindNotServed', fix }, 'the API server does not serve this kind');
+  }
+  if (status === 409) return error({ kind: 'fault', reason: 'Conflict' });
+  return error({
+    kind: 'fault',
+    reason: 'KubernetesUnavailable',
+    retryAfterMs: Number(retryAfter) * 1000 || undefined,
+  });
+}
+
+function parseStatus(body: string): Status {
+  try {
+    return (JSON.parse(body) as Status | null) ?? {};
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,4 @@
+import { showCatalog } from '../catalog/tour.js';
+import type { Tour } from './tour.js';
+
+export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog];

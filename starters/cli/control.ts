@@ -1,0 +1,62 @@
+import { formatDuration } from '../../api/duration.js';
+import { isPaused } from '../../api/outcome.js';
+import { blocked, waiting } from '../../api/problem.js';
+import { forEachAtOnce } from '../../clients/concurrency.js';
+import type { Slipway } from '../client.js';
+import { objectBehind } from '../status.js';
+import { follow, type FollowOptions } from './follow.js';
+import { everything } from './status.js';
+import { print, printJson, say } from './terminal.js';
+
+export async function sync(slipway: Slipway, id: string, options: FollowOptions & { dryRun?: boolean }): Promise<void> {
+  const object = await slipway.object(id);
+  if (options.dryRun) {
+    const plan = objectBehind(id)?.lifecycle.plan;
+    if (!object || !plan)
+      throw blocked('InvalidInput', `--dry-run cannot plan ${id}`, { fix: 'Give the ID of a tenant or a Site.' });
+    const lines = await plan(object, await slipway.kube());
+    if (options.json) return printJson(lines);
+    return lines.length > 0 ? print(lines.join('\n')) : say('A run would write nothing.');
+  }
+  if (object && isPaused(object)) throw waiting('Paused', `${id} is paused`, { fix: `Run \`slipway resume ${id}\`.` });
+  return follow(slipway, [await slipway.requestBehind(id)], options);
+}
+
+export async function pauseOrResume(
+  slipway: Slipway,
+  verb: 'pause' | 'resume',
+  id: string | undefined,
+  all = false,
+): Promise<void> {
+  if (all === (id !== undefined)) throw blocked('InvalidInput', `Give \`slipway ${verb}\` either an ID or --all`);
+  const rows = all ? await everything(slipway) : [];
+  const isOver = (state: string): boolean => state === 'Ready' || state === 'Failed';
+  const chosen = rows.filter((row) =>
+    verb === 'resume' ? row.state === 'Paused' : objectBehind(row.id) || !isOver(row.state),
+  );
+  await forEachAtOnce(id === undefined ? chosen.map((row) => row.id) : [id], 8, async (each) => {
+    await slipway[verb](each);
+    print(`${each} ${verb}d`);
+  });
+}
+
+export interface ScheduleOptions {
+  every?: number;
+  cron?: string;
+  delete?: boolean;
+}
+
+export async function schedule(
+  slipway: Slipway,
+  id: string,
+  { every, cron, delete: remove }: ScheduleOptions,
+): Promise<void> {
+  if ([every, cron, remove].filter((given) => given !== undefined).length !== 1) {
+    throw blocked('InvalidInput', 'Give `slipway schedule` one of --every, --cron and --delete');
+  }
+  const timing = every === undefined ? cron !== undefined && { cron } : { everyMs: every };
+  if (!timing)
+    return print((await slipway.unschedule(id)) ? `${id}: the Schedule is deleted` : `${id} has no Schedule`);
+  await slipway.schedule(id, timing);
+  return print(`${id} runs ${every === undefined ? `at "${cron}"` : `every ${formatDuration(every)}`}`);
+}

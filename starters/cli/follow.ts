@@ -1,0 +1,118 @@
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { formatDuration } from '../../api/duration.js';
+import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
+import type { RunRequest } from '../../api/runs.js';
+import { forEachAtOnce } from '../../clients/concurrency.js';
+import type { RunHandle, Slipway, Status } from '../client.js';
+import { waitOf } from './render.js';
+import { print, printJson, say, table, untilStopped } from './terminal.js';
+import { liveView, plainView } from './views.js';
+
+export interface FollowOptions {
+  timeout?: number;
+  wait: boolean;
+  json?: boolean;
+}
+
+interface Followed {
+  id: string;
+  /** `Ready`, `Failed` or `Deleted` once it has ended. */
+  state: string;
+  message: string;
+  result?: unknown;
+  problem?: ProblemFacts;
+  warnings?: string[];
+}
+
+/** Each look at a run costs a query, so a long list is shown a few at a time. */
+const shownAtOnce = 8;
+
+/** Starts or joins the runs, shows their progress until they end, prints their results and sets the exit code. */
+export async function follow(
+  slipway: Slipway,
+  requests: RunRequest[],
+  { timeout, wait, json }: FollowOptions,
+): Promise<void> {
+  const interrupted = untilStopped();
+  const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
+  interrupted.addEventListener('abort', () => stop.abort());
+  if (timeout) setTimeout(() => stop.abort(), Math.min(timeout, 2 ** 31 - 1)).unref();
+
+  const followed = new Map<string, Followed>(requests.map(({ id }) => [id, { id, state: 'Pending', message: '' }]));
+  const open = new Set(followed.keys());
+  const view = process.stderr.isTTY ? liveView() : plainView();
+  const handles: RunHandle[] = [];
+  await forEachAtOnce(requests, 8, async (request) => handles.push(await slipway.join(request, stop.signal))).catch(
+    (error: unknown) => {
+      if (!stop.signal.aborted) throw error;
+    },
+  );
+  if (!wait)
+    return json ? printJson(handles.map(({ id, runId }) => ({ id, runId }))) : handles.forEach(({ id }) => print(id));
+
+  const ends = new Map<string, Partial<Followed>>();
+  const look = async (id: string): Promise<Status | undefined> => {
+    const status = await slipway.status(id).catch(() => undefined);
+    if (status)
+      followed.set(id, {
+        id,
+        state: status.state,
+        message: waitOf(status.run) ?? explain(status),
+        warnings: status.warnings,
+        ...ends.get(id),
+      });
+    return status;
+  };
+  const endings = handles.map(async (handle) => {
+    const { id } = handle;
+    try {
+      const result = await handle.result(stop.signal);
+      ends.set(id, {
+        result,
+        state: (result as { state?: string } | undefined)?.state === 'Deleted' ? 'Deleted' : 'Ready',
+      });
+    } catch (error) {
+      if (!isProblem(error)) return;
+      ends.set(id, { state: 'Failed', message: error.message, problem: error.facts });
+    }
+    open.delete(id);
+    followed.set(id, { id, state: '', message: '', ...ends.get(id) });
+    const last = await look(id);
+    if (last) view.finish(last);
+  });
+
+  const ended = Promise.all(endings).then(() => 'ended');
+  const startedAt = Date.now();
+  const warned = new Set<string>();
+  // Looks grow rarer as the work goes on: each costs the worker that is doing it.
+  while ((await Promise.race([ended, sleep(Math.min(1000, 250 + (Date.now() - startedAt) / 20))])) !== 'ended') {
+    const ids = [...open].slice(0, shownAtOnce);
+    const looks = await Promise.race([Promise.all(ids.map(look)), ended.then(() => [])]);
+    view.update(
+      looks.flatMap((status) => (status && open.has(status.id) ? [status] : [])),
+      open.size,
+    );
+    const absent =
+      ids[0] && Date.now() - startedAt > 2000 && looks[0]?.state === 'Pending' && (await slipway.missingWorker(ids[0]));
+    if (absent && !warned.has(absent)) view.say(absent);
+    if (absent) warned.add(absent);
+  }
+  view.close();
+  return report([...followed.values()], { json, open, timeout, interrupted: interrupted.aborted });
+}
+
+function report(
+  rows: Followed[],
+  end: { json?: boolean; open: Set<string>; timeout?: number; interrupted: boolean },
+): void {
+  if (end.json) printJson(rows);
+  else if (rows.length > 0) print(table(rows.map(({ id, state, message }) => [id, state, message])));
+  for (const { id, warnings = [] } of rows) for (const warning of warnings) say(`${id}: warning: ${warning}`);
+  if (end.open.size > 0) {
+    const why = end.interrupted ? 'Stopped following' : `Timed out after ${formatDuration(end.timeout ?? 0)}`;
+    say(`${why}. The work goes on: see \`slipway status${end.open.size === 1 ? ` ${[...end.open].join()}` : ''}\`.`);
+  }
+  if (end.open.size > 0 || rows.some(({ state }) => state === 'Failed')) process.exitCode = end.interrupted ? 130 : 1;
+}

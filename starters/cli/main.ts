@@ -1,0 +1,74 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { isProblem, messageOf } from '../../api/problem.js';
+import type { Flag } from '../../workers/flags/flag.js';
+import { flagName, settingsFrom, workerFlags } from '../../workers/flags/index.js';
+import { addCommands } from './commands.js';
+import { example, print, say, untilStopped } from './terminal.js';
+
+// Commands import their libraries when they run, so that --help answers at once.
+const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
+  version: string;
+};
+const program = new Command('slipway')
+  .description('Brings up Kubernetes clusters as durable Temporal workflows.')
+  .version(version)
+  .exitOverride()
+  .addHelpText('after', example('slipway sandbox', 'slipway apply -f catalog.yaml', 'slipway status'));
+
+addCommands(program);
+
+const worker = program
+  .command('worker')
+  .description('run the steps, watches and boot routes of some lifecycles')
+  .addHelpText(
+    'after',
+    `\nEach flag is also a variable: --cache-dir is SLIPWAY_CACHE_DIR.\n${example('slipway worker --lifecycles catalog,tenant')}`,
+  )
+  .action(async (given: Record<string, string | boolean>) => {
+    const settings = settingsFrom(given, process.env);
+    const stop = untilStopped();
+    const { plannedWrites, runWorker } = await import('../../workers/worker.js');
+    if (!settings.dryRun) return runWorker(settings, stop);
+    const writes = await plannedWrites(settings);
+    for (const line of writes) print(line);
+    return say(`${writes.length} planned; nothing was written.`);
+  });
+for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
+  const help = flag.default ? `${flag.help} (default: ${flag.default})` : flag.help;
+  const joined = (value: string, before?: string): string => (flag.repeatable && before ? `${before},${value}` : value);
+  if (flag.value) worker.option(`${flagName(key)} <${flag.value}>`, help, joined);
+  else worker.option(flagName(key), help);
+}
+
+program
+  .command('sandbox')
+  .description('run Temporal, a Kubernetes API server, a registry and a worker on this machine')
+  .option('--dir <DIR>', 'keep the state here (default: a temporary folder)')
+  .option('--json', 'print the variables as JSON')
+  .addHelpText('after', example('slipway sandbox --dir ~/slipway-sandbox'))
+  .action(async ({ dir, json }: { dir?: string; json?: boolean }) => {
+    const stop = untilStopped();
+    const { exportLines, withStack } = await import('../../sandbox/stack.js');
+    await withStack({ dir, stop, onProgress: say }, async (stack) => {
+      say(
+        `The Temporal UI is at ${stack.env.SLIPWAY_UI_URL}\nThe worker's log is ${stack.workerLog}\nIn another terminal, set:`,
+      );
+      print(json ? JSON.stringify(stack.env) : exportLines(stack.env));
+      say('Ctrl-C stops the sandbox.');
+      await stack.stopped;
+    });
+  });
+
+// A reader such as `head` has seen enough.
+process.stdout.on('error', () => process.exit(0));
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) say(`slipway: ${messageOf(error)}`);
+  const misuse = error instanceof CommanderError ? error.exitCode !== 0 : isProblem(error, 'InvalidInput', 'NotFound');
+  process.exitCode = misuse ? 2 : error instanceof CommanderError ? 0 : 1;
+}
+// Calls that were given up on may still hold sockets.
+process.stderr.write('', () => process.stdout.write('', () => process.exit()));

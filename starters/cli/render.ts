@@ -1,0 +1,71 @@
+import { formatDuration } from '../../api/duration.js';
+import { explain } from '../../api/problem.js';
+import type { StepProgress } from '../../api/runs.js';
+import type { Status } from '../client.js';
+import type { RunStatus } from '../status.js';
+import { table } from './terminal.js';
+
+const marks: Record<StepProgress['state'], string> = { done: '✔', running: '…', failed: '✖' };
+const partsShown = 40;
+
+export function age(since: string | undefined): string {
+  return since ? formatDuration(Math.max(1000, Math.round((Date.now() - Date.parse(since)) / 1000) * 1000)) : '';
+}
+
+export function stepName({ stage, name }: StepProgress): string {
+  return stage ? `${stage}: ${name}` : name;
+}
+
+export function stepTime({ startedAt, endedAt = Date.now() }: StepProgress): string {
+  return formatDuration(endedAt - startedAt);
+}
+
+export function indent(text: string): string {
+  return text.replace(/^/gm, '  ');
+}
+
+/** The run's steps with their durations, and under them the object's parts. */
+export function tree({ run, parts = [] }: Status): string[] {
+  const steps = (run?.progress?.steps ?? []).map((step) => [`${marks[step.state]} ${stepName(step)}`, stepTime(step)]);
+  // What needs attention comes first, so that a long list loses only the rest.
+  const shown = parts.length <= partsShown ? parts : parts.toSorted((a, b) => rank(a) - rank(b)).slice(0, partsShown);
+  const rows = shown.map((part, index) => [
+    `${index === shown.length - 1 ? '└' : '├'} ${partName(part)}`,
+    part.state,
+    part.run?.status === 'RUNNING' ? formatDuration(Date.now() - part.run.startedAt) : age(part.since),
+    partText(part),
+  ]);
+  const more = parts.length > shown.length ? [`  and ${parts.length - shown.length} more`] : [];
+  return [table(steps), ...(run?.notes ?? []).map(indent), table(rows), ...more].filter(Boolean);
+}
+
+export function partName({ id }: Status): string {
+  return id.replace(/^site\/[^/]+\/[^/]+\//, '');
+}
+
+/** A part's live step where it has a run in flight, else what the Site has recorded. */
+export function partText(part: Status): string {
+  const progress = part.run?.status === 'RUNNING' ? part.run.progress : undefined;
+  if (!progress) return explain(part);
+  return progress.problem && progress.state !== 'running'
+    ? `${progress.step}: ${explain(progress.problem)}`
+    : progress.step;
+}
+
+function rank({ state }: Status): number {
+  return ['Pending', 'Ready'].indexOf(state) + 2 - Number(state === 'Failed');
+}
+
+/** Why an open run is not moving. */
+export function waitOf(run: RunStatus | undefined): string | undefined {
+  const progress = run?.status === 'RUNNING' ? run.progress : undefined;
+  if (progress?.state === 'paused') return 'Paused';
+  if (!progress?.problem || progress.state === 'running') return undefined;
+  return `${progress.state === 'waiting' ? 'Waiting' : 'Retrying'}: ${explain(progress.problem)}`;
+}
+
+export function nextAttempt(run: RunStatus | undefined): string | undefined {
+  const { nextRetryAt, attempt, state } = run?.progress ?? {};
+  if (run?.status !== 'RUNNING' || !nextRetryAt || state === 'paused') return undefined;
+  return `attempt ${attempt} in ${formatDuration(Math.max(1000, Math.round((nextRetryAt - Date.now()) / 1000) * 1000))}, or on a change`;
+}

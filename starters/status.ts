@@ -1,0 +1,132 @@
+import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
+import { WorkflowFailedError } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
+import { factsOfFailedRun, orElse } from '../activities/runs.js';
+import { refOf, type KubeObject } from '../api/kubernetes.js';
+import { isPaused, outcomeOf, type Summary } from '../api/outcome.js';
+import { isProblem, type ProblemFacts } from '../api/problem.js';
+import type { Progress } from '../api/runs.js';
+import { isSitePart, parseId } from '../api/targets.js';
+import type { Kube } from '../clients/kubernetes/index.js';
+import { watched } from './watches/index.js';
+import type { Watched } from './watches/watched.js';
+
+export type StatusRow = Summary & { id: string };
+
+/** The latest run under an ID. */
+export interface RunStatus {
+  runId: string;
+  type: string;
+  /** As Temporal names it: `RUNNING`, `COMPLETED`, `FAILED` and so on. */
+  status: string;
+  startedAt: number;
+  endedAt?: number;
+  /** Absent when no worker answered the query. */
+  progress?: Progress;
+  /** What the steps in flight say of themselves, and their failed attempts. */
+  notes: string[];
+  problem?: ProblemFacts;
+  result?: unknown;
+  /** The run's page in the Temporal UI, if `SLIPWAY_UI_URL` is set. */
+  url?: string;
+}
+
+export function rowOf({ request, summarize }: Watched, object: KubeObject): StatusRow {
+  const { id } = request(refOf(object));
+  const summary = summarize(object);
+  if (isPaused(object)) return { id, ...summary, state: 'Paused', fix: `Run \`slipway resume ${id}\`.` };
+  return {
+    id,
+    ...summary,
+    ...(object.metadata.deletionTimestamp && summary.state === 'Ready' && { state: 'Deleting' }),
+  };
+}
+
+/** Every object of every kind that the cluster serves and we may list. */
+export async function listObjects(kube: Kube): Promise<{ lifecycle: Watched; object: KubeObject }[]> {
+  const refusals: unknown[] = [];
+  const lists = Object.values(watched).map(async (lifecycle) => {
+    const objects = await kube.list(lifecycle.kind).catch((error: unknown) => {
+      if (isProblem(error, 'Forbidden')) refusals.push(error);
+      else if (!isProblem(error, 'KindNotServed')) throw error;
+      return [];
+    });
+    return objects.map((object) => ({ lifecycle, object }));
+  });
+  const found = (await Promise.all(lists)).flat();
+  if (found.length === 0 && refusals.length > 0) throw refusals[0];
+  return found;
+}
+
+/** The object behind an ID. Undefined for an ID that has none by nature: PowerVS, and a Site's parts. */
+export function objectBehind(
+  id: string,
+): { lifecycle: Watched; ref: { namespace?: string; name: string } } | undefined {
+  const { lifecycle, target } = parseId(id);
+  const found = watched[lifecycle];
+  return found && !isSitePart(target) ? { lifecycle: found, ref: target } : undefined;
+}
+
+export async function describeRun(
+  client: Client,
+  id: string,
+  options: { runId?: string; uiUrl?: string } = {},
+): Promise<RunStatus | undefined> {
+  const run = await orElse(client.workflow.getHandle(id, options.runId).describe(), undefined);
+  if (!run) return undefined;
+  const handle = client.workflow.getHandle(id, run.runId);
+  const status: RunStatus = {
+    runId: run.runId,
+    type: run.type,
+    status: run.status.name,
+    startedAt: run.startTime.getTime(),
+    endedAt: run.closeTime?.getTime(),
+    notes: notesOf(run),
+    url:
+      options.uiUrl &&
+      `${options.uiUrl.replace(/\/$/, '')}/namespaces/${encodeURIComponent(client.options.namespace)}/workflows/${encodeURIComponent(id)}/${run.runId}`,
+  };
+  // A query needs a live worker. Without one the rest is still worth showing.
+  status.progress = await client
+    .withDeadline(Date.now() + 3000, () => handle.query<Progress>('progress'))
+    .catch(() => undefined);
+  if (status.status === 'RUNNING' || status.status === 'CONTINUED_AS_NEW')
+    return { ...status, problem: status.progress?.problem };
+  try {
+    return { ...status, result: await handle.result() };
+  } catch (error) {
+    if (!(error instanceof WorkflowFailedError)) throw error;
+    return { ...status, problem: factsOfFailedRun(error, id) };
+  }
+}
+
+/** The row of something that has no object, from its latest run. */
+export function rowOfRun(id: string, run: RunStatus): StatusRow {
+  const since = new Date(run.endedAt ?? run.startedAt).toISOString();
+  if (run.progress?.state === 'paused' && run.status === 'RUNNING') {
+    return { id, state: 'Paused', message: run.progress.step, fix: `Run \`slipway resume ${id}\`.`, since };
+  }
+  if (run.problem) {
+    const { inputs: _, ...outcome } = outcomeOf(run.problem, '');
+    return { id, ...outcome, since };
+  }
+  if (run.status === 'COMPLETED') return { id, state: 'Ready', message: `${run.type} has completed`, since };
+  return { id, state: 'Working', message: run.progress?.step ?? `${run.type} waits for a worker`, since };
+}
+
+/** Failed, or not settled after `afterMs`. */
+export function isStuck({ state, since }: StatusRow, afterMs: number): boolean {
+  if (state === 'Ready' || state === 'Paused') return false;
+  return state === 'Failed' || (since !== undefined && Date.now() - Date.parse(since) >= afterMs);
+}
+
+function notesOf({ raw }: WorkflowExecutionDescription): string[] {
+  return (raw.pendingActivities ?? []).flatMap(({ heartbeatDetails, lastFailure, attempt }) => {
+    const [payload] = heartbeatDetails?.payloads ?? [];
+    const note = payload && defaultPayloadConverter.fromPayload<unknown>(payload);
+    return [
+      ...(typeof note === 'string' ? [note] : []),
+      ...(lastFailure ? [`attempt ${attempt}, after: ${lastFailure.message}`] : []),
+    ];
+  });
+}

@@ -1,0 +1,8 @@
+import type { Lifecycle } from '../../api/lifecycles.js';
+import { catalog } from './catalog.js';
+import type { Watched } from './watched.js';
+
+/** The lifecycles that have an object. */
+export const watched: Partial<Record<Lifecycle, Watched>> = {
+  catalog,
+};

@@ -1,0 +1,69 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Logger } from 'pino';
+import { readSecretValue, Kube, loadContext, Stores, type KubeContext } from '../clients/kubernetes/index.js';
+import { ContentCache, defaultCacheDir } from '../clients/cache.js';
+import { OciClient } from '../clients/oci/index.js';
+import type { Watch } from '../starters/watches/watched.js';
+import type { Settings } from './flags/index.js';
+
+/** What a worker's lifecycles share. */
+export interface WorkerContext {
+  settings: Settings;
+  log: Logger;
+  /** Aborts when the worker stops. */
+  signal: AbortSignal;
+  cache: ContentCache;
+  oci: OciClient;
+  /** Rejects when there is no kubeconfig, which only PowerVS can do without. */
+  cluster(this: void): Promise<Cluster>;
+}
+
+export interface Cluster {
+  kube: Kube;
+  stores: Stores;
+  context: KubeContext;
+}
+
+/** What a lifecycle adds to a worker. */
+export interface LifecycleParts {
+  activities: object;
+  watch?: Watch;
+  /** Answers the requests to `--listen`. */
+  routes?(this: void, request: IncomingMessage, response: ServerResponse): Promise<void>;
+  /** For `--dry-run`: the writes that the worker would make now, one a line. */
+  plannedWrites?(this: void): Promise<string[]>;
+  close?(this: void): Promise<void>;
+}
+
+export function createContext(settings: Settings, log: Logger, signal: AbortSignal): WorkerContext {
+  let connected: Promise<Cluster> | undefined;
+  const connect = async (): Promise<Cluster> => {
+    const context = await loadContext();
+    const kube = Kube.of(context);
+    const namespaces = settings.namespaces.length > 0 ? settings.namespaces : undefined;
+    return { context, kube, stores: new Stores(kube, { signal, namespaces, onError: (message) => log.warn(message) }) };
+  };
+  const cluster = (): Promise<Cluster> =>
+    (connected ??= connect().catch((error: unknown) => {
+      connected = undefined;
+      throw error;
+    }));
+
+  const cache = new ContentCache({
+    dir: settings.cacheDir ?? defaultCacheDir(),
+    maxBytes: settings.cacheGib * 2 ** 30,
+  });
+  const pullSecrets = (): Promise<string[]> =>
+    Promise.all(
+      settings.pullSecret.map(async (ref) =>
+        String(await readSecretValue((await cluster()).kube, ref, '.dockerconfigjson')),
+      ),
+    );
+  const oci = new OciClient({
+    cache,
+    pullSecrets,
+    plainHttpRegistries: settings.plainHttpRegistries,
+    caFile: settings.caFile,
+  });
+  return { settings, log, signal, cache, oci, cluster };
+}

@@ -1,0 +1,33 @@
+import { blocked, messageOf } from '../../api/problem.js';
+import { commonFlags } from './common.js';
+import type { Flag, SettingsOf } from './flag.js';
+
+/** A worker accepts every flag, whichever lifecycles it runs. */
+export const workerFlags = {
+  ...commonFlags,
+};
+
+export type Settings = SettingsOf<typeof workerFlags>;
+
+export function flagName(key: string): string {
+  return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+export function variableName(key: string): string {
+  return `SLIPWAY_${key.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+}
+
+/** A flag wins over its variable, and that over the default. */
+export function settingsFrom(given: Record<string, string | boolean | undefined>, env: NodeJS.ProcessEnv): Settings {
+  const entries = Object.entries<Flag<unknown>>(workerFlags).map(([key, flag]) => {
+    const text = String(given[key] ?? (env[variableName(key)] || flag.default) ?? '').trim();
+    try {
+      return [key, flag.parse(text)];
+    } catch (error) {
+      throw blocked('InvalidInput', `${flagName(key)} (or ${variableName(key)}) ${messageOf(error)}`, {
+        fix: 'See `slipway worker --help`.',
+      });
+    }
+  });
+  return Object.fromEntries(entries) as Settings;
+}

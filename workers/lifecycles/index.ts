@@ -1,0 +1,9 @@
+import type { Lifecycle } from '../../api/lifecycles.js';
+import type { LifecycleParts, WorkerContext } from '../context.js';
+
+type Wiring = (context: WorkerContext) => Promise<LifecycleParts>;
+
+/** Imported on demand, so that a worker holds only the libraries of the lifecycles that it runs. */
+export const wirings: Partial<Record<Lifecycle, () => Promise<Wiring>>> = {
+  catalog: async () => (await import('./catalog.js')).catalog,
+};

@@ -1,0 +1,98 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo } from 'node:net';
+import { hostname } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
+import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import { createHandOverActivities } from '../activities/hand-over.js';
+import type { Runs } from '../activities/runs.js';
+import { activityQueue, workflowQueue, type Lifecycle } from '../api/lifecycles.js';
+import { hashOfText } from '../clients/hash.js';
+import { credentialsOf } from '../clients/kubernetes/credentials.js';
+import type { KubeContext } from '../clients/kubernetes/index.js';
+import { pollersOf, type TemporalSettings } from '../starters/temporal.js';
+import { temporalLogger } from './log.js';
+
+/** Sets up the SDK's process-wide runtime, and returns a function that reads its metrics. */
+export async function installRuntime(log: Logger): Promise<() => Promise<string>> {
+  // The SDK can only serve its metrics itself. It gets a private port, and /metrics passes them on.
+  const probe = createServer().listen(0, '127.0.0.1');
+  await once(probe, 'listening');
+  const bindAddress = `127.0.0.1:${(probe.address() as AddressInfo).port}`;
+  await once(probe.close(), 'close');
+  Runtime.install({
+    logger: temporalLogger(log),
+    shutdownSignals: [],
+    telemetryOptions: {
+      logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} },
+      metrics: { prometheus: { bindAddress, useSecondsForDurations: true } },
+    },
+  });
+  return () => fetch(`http://${bindAddress}/metrics`).then((response) => response.text());
+}
+
+/** `pid@host/cluster`. The cluster is named by its CA, which unlike its address is the same from inside and outside. */
+export async function identityOf(context: KubeContext | undefined): Promise<string> {
+  const self = `${process.pid}@${hostname()}`;
+  if (!context) return self;
+  const { tls } = await credentialsOf({ ...context, user: {} })();
+  return `${self}/cluster-${hashOfText(tls.ca?.replace(/\s/g, '') ?? context.cluster.server, 8)}`;
+}
+
+/** The workers in this Temporal namespace that serve another cluster. They would take our objects' steps there. */
+export async function strangers(client: Client, identity: string): Promise<string[]> {
+  const clusterOf = (each: string): string | undefined => /\/(cluster-\w+)$/.exec(each)?.[1];
+  const ours = clusterOf(identity);
+  return (await pollersOf(client, workflowQueue, 'workflow')).filter(
+    (other) => ours && (clusterOf(other) ?? ours) !== ours,
+  );
+}
+
+export interface Polling {
+  settings: TemporalSettings;
+  identity: string;
+  runs: Runs;
+  activities: [Lifecycle, object][];
+  signal: AbortSignal;
+  onStarted(this: void): void;
+}
+
+/** Polls the workflows' queue and each lifecycle's until the signal aborts. */
+export async function poll({ settings, identity, runs, activities, signal, onStarted }: Polling): Promise<void> {
+  const connection = await NativeConnection.connect(settings.options);
+  const shared = {
+    connection,
+    identity,
+    namespace: settings.namespace,
+    // Cancellation reaches a step with the answer to a heartbeat.
+    maxHeartbeatThrottleInterval: '2s',
+    // Short steps may end. Longer ones are cancelled, and another worker repeats them.
+    shutdownGraceTime: '3s',
+    shutdownForceTime: '20s',
+  } satisfies Partial<WorkerOptions>;
+  const workers = [
+    await Worker.create({
+      ...shared,
+      taskQueue: workflowQueue,
+      workflowBundle: { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) },
+      activities: createHandOverActivities(runs),
+      maxCachedWorkflows: 600,
+      // How long a run waits for a worker that has died before another takes it.
+      stickyQueueScheduleToStartTimeout: '2s',
+    }),
+  ];
+  for (const [lifecycle, own] of activities) {
+    workers.push(await Worker.create({ ...shared, taskQueue: activityQueue(lifecycle), activities: own }));
+  }
+
+  const running = workers.map((worker) => worker.run());
+  onStarted();
+  try {
+    if (!signal.aborted) await Promise.race([once(signal, 'abort'), ...running]);
+  } finally {
+    for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+    await Promise.allSettled(running);
+    await connection.close().catch(() => undefined);
+  }
+}

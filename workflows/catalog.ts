@@ -1,0 +1,39 @@
+import type { CatalogActivities } from '../activities/catalog/index.js';
+import { syncCatalogSpec, type CatalogInput, type CatalogResult, type CatalogWrites } from '../api/catalog.js';
+import { reconcile } from './reconcile.js';
+import { activitiesOf } from './run.js';
+
+const steps = activitiesOf<CatalogActivities>();
+
+/** Publishes the image that a CatalogSource names as Package and BundleMetadata objects. */
+export function syncCatalog(input: CatalogInput): Promise<CatalogResult> {
+  const total: CatalogWrites = { created: 0, updated: 0, pruned: 0 };
+
+  return reconcile(syncCatalogSpec, input, {
+    report: steps.reportCatalogProblem,
+    async pass(run, target): Promise<CatalogResult> {
+      const source = await run.step('Read the CatalogSource', steps.readCatalogSource, target);
+      if (!source) {
+        total.pruned += await run.step('Remove its packages and bundles', steps.removeCatalog, target);
+        return { state: 'Deleted', pruned: total.pruned };
+      }
+      run.observe(source);
+
+      const image = await run.step('Resolve the image', steps.resolveCatalogImage, source);
+      const catalog = run.observe({ ...source, digest: image.digest });
+
+      let published = await run.step('Compare with what is published', steps.findPublication, catalog);
+      if (!published) {
+        const { publication, writes } = await run.step('Publish bundles and packages', steps.publishCatalog, catalog);
+        published = publication;
+        total.created += writes.created;
+        total.updated += writes.updated;
+        total.pruned += writes.pruned;
+      }
+
+      await run.step('Report Ready', steps.reportCatalogReady, { catalog, published });
+      const { fingerprint: _, ...facts } = published;
+      return { state: 'Ready', ...facts, ...total };
+    },
+  });
+}
