@@ -54,7 +54,9 @@ function readingSchema(exactIntegers: boolean): yaml.Schema {
 export const roundingSchema = readingSchema(false);
 export const exactSchema = readingSchema(true);
 
-/** Quotes what YAML 1.1, YAML 1.2 or we would read as anything but text. */
+/** Quotes what YAML 1.1, YAML 1.2 or we would read as anything but text. js-yaml overlooks the marker `...`. */
 export const writingSchema = yaml.DEFAULT_SCHEMA.extend({
-  implicit: [scalarType('plain', { resolve: (text: string) => text === '=' || plainScalar(text, true) !== text })],
+  implicit: [
+    scalarType('plain', { resolve: (text: string) => /^(=$|\.\.\.)/.test(text) || plainScalar(text, true) !== text }),
+  ],
 });

@@ -1,0 +1,144 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createServer, get } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import { connect } from 'node:net';
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { MEDIA_TYPES, selectPlatform, type ImageIndex } from '../../clients/oci/index.js';
+import { makeCertificate } from '../support/registry-tokens.js';
+import {
+  hasDockerRegistry,
+  listen,
+  NO_DOCKER_REGISTRY,
+  sha256,
+  startDockerRegistry,
+  type DockerRegistry,
+} from '../support/registry.js';
+import { collect, newClient, problemOf, tempDir } from './setup.js';
+
+const content = randomBytes(300_000);
+const blob = { digest: sha256(content), size: content.length };
+let registry: DockerRegistry;
+let os: Awaited<ReturnType<DockerRegistry['pushImage']>>;
+beforeAll(async () => {
+  if (!hasDockerRegistry) return;
+  registry = await startDockerRegistry();
+  os = await registry.pushImage('os:1', { layers: [content] });
+});
+beforeEach(({ skip }) => {
+  skip(!hasDockerRegistry, NO_DOCKER_REGISTRY);
+  registry.requests.length = 0;
+});
+afterAll(() => registry?.stop());
+
+test('concurrent callers share one request for a manifest and one for a blob', async () => {
+  const oci = newClient();
+  await Promise.all([1, 2, 3].map(() => oci.getManifest(os.image)));
+  expect(await oci.getManifest(os.pinned)).toMatchObject({ kind: 'image', layers: [blob] });
+  await Promise.all([1, 2, 3].map(() => oci.blobPath(os.image, blob)));
+  expect(registry.requests.map(({ kind }) => kind)).toEqual(['manifest', 'blob']);
+  expect(await oci.headBlob(os.image, blob.digest)).toEqual(blob);
+});
+
+test.for([false, true])(
+  'picks a platform from an index, or names those on offer (Docker types: %s)',
+  async (docker) => {
+    const arm = await registry.pushImage('os:arm', { layers: ['arm'], docker });
+    const { image } = await registry.pushIndex(
+      'os:all',
+      [
+        { ...os, platform: 'linux/amd64' },
+        { ...arm, platform: 'linux/arm64' },
+      ],
+      { docker },
+    );
+    const pick = (wanted: string) =>
+      newClient().getImageManifest(image, (index: ImageIndex) => selectPlatform(index, [wanted]));
+    expect((await pick('arm64')).digest).toBe(arm.digest);
+    expect((await problemOf(pick('s390x'))).message).toContain('offers linux/amd64, linux/arm64');
+  },
+);
+
+test('waits for what is missing or altered', async () => {
+  const oci = newClient();
+  const reasonOf = async (work: Promise<unknown>) => problemOf(work).then(({ kind, reason }) => `${kind} ${reason}`);
+  expect(await reasonOf(oci.resolveDigest(`${registry.host}/none`))).toBe('waiting ImageNotFound');
+  expect(await reasonOf(oci.headBlob(os.image, sha256('none')))).toBe('waiting BlobNotFound');
+  for (const image of [os.image, os.pinned]) {
+    registry.corruptOnce({ path: /manifests/ });
+    expect(await reasonOf(oci.getManifest(image))).toBe('waiting DigestMismatch');
+  }
+  registry.corruptOnce();
+  expect(await reasonOf(collect(oci.streamBlob(os.image, blob)))).toBe('waiting DigestMismatch');
+  expect(await reasonOf(oci.blobPath(os.image, { ...blob, size: 10 }))).toBe('waiting DigestMismatch');
+});
+
+test.for(['{"schemaVersion":1}', '{"schemaVersion":2}', 'nonsense', ' '.repeat(2 ** 22 + 1)])(
+  'refuses unusable manifest %#',
+  async (body) => {
+    registry.interceptOnce({}, (_, outgoing) =>
+      outgoing.writeHead(200, { 'content-type': MEDIA_TYPES.ociManifest }).end(body),
+    );
+    expect(await problemOf(newClient().getManifest(os.image))).toMatchObject({
+      kind: 'blocked',
+      reason: 'InvalidManifest',
+    });
+  },
+);
+
+test('resumes a cut download where it stopped', async () => {
+  registry.cutDownloadOnce();
+  expect(sha256(readFileSync(await newClient().blobPath(os.image, blob)))).toBe(blob.digest);
+  expect(registry.requests.map(({ range }) => range)).toEqual([undefined, expect.stringMatching(/^bytes=[1-9]\d*-$/)]);
+});
+
+test.for([200, 416])('finishes a stalled download when a range is answered with %i', async (status) => {
+  registry.interceptOnce({}, (_, outgoing) => outgoing.write(content.subarray(0, 1000)));
+  const range = registry.interceptOnce({}, (_, outgoing) =>
+    outgoing.writeHead(status).end(status === 200 ? content : ''),
+  );
+  const chunks = await collect(newClient({ stallTimeoutMs: 2000 }).streamBlob(os.image, blob));
+  expect([range.fired, sha256(Buffer.concat(chunks))]).toEqual([true, blob.digest]);
+});
+
+test('rides out a short fault, and hands a long wait to the caller', async () => {
+  const oci = newClient();
+  registry.failOnce();
+  expect(await oci.resolveDigest(os.image)).toBe(os.digest);
+  registry.failOnce({ status: 429, headers: { 'retry-after': '90' } });
+  expect(await problemOf(oci.resolveDigest(os.image))).toMatchObject({ kind: 'fault', retryAfterMs: 90_000 });
+  registry.setOutage(true);
+  onTestFinished(() => registry.setOutage(false));
+  expect(await problemOf(oci.resolveDigest(os.image))).toMatchObject({ kind: 'fault', reason: 'RegistryUnavailable' });
+});
+
+test('trusts a private CA, and uses HTTPS_PROXY except for loopback', async () => {
+  const { certFile, key, cert } = makeCertificate(tempDir());
+  const tls = await listen(
+    createTlsServer({ key, cert }, ({ url, headers }, outgoing) => {
+      get(`http://${registry.host}${url}`, { headers }, (answer) =>
+        answer.pipe(outgoing.writeHead(200, answer.headers)),
+      );
+    }),
+  );
+  const tunnels: unknown[] = [];
+  const proxy = await listen(
+    createServer().on('connect', ({ url }, socket) => {
+      tunnels.push(url);
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      const onward = connect(tls.port, '127.0.0.1').on('error', () => socket.destroy());
+      socket
+        .on('error', () => onward.destroy())
+        .pipe(onward)
+        .pipe(socket);
+    }),
+  );
+  onTestFinished(tls.close);
+  onTestFinished(proxy.close);
+
+  expect(await problemOf(newClient().resolveDigest(`${tls.host}/os:1`))).toMatchObject({ reason: 'RegistryUntrusted' });
+  const oci = newClient({ caFile: certFile, env: { HTTPS_PROXY: proxy.host } });
+  expect(await oci.resolveDigest(`${tls.host}/os:1`)).toBe(os.digest);
+  expect(await oci.resolveDigest('registry.test/os:1')).toBe(os.digest);
+  expect(tunnels).toEqual(['registry.test:443']);
+});
