@@ -1,4 +1,5 @@
 import { isProblem, type Problem } from '../../api/problem.js';
+import { parseBlockStyle } from './block-style.js';
 import { decodeUtf8, Utf8Transcoder } from './encoding.js';
 import { parseExactJson } from './large-integer.js';
 import { DOCUMENT_LIMITS, type DocumentLimits, type Place } from './limits.js';
@@ -64,6 +65,8 @@ export class DocumentReader {
     let at = 0;
     for (EMPTY_LINE.lastIndex = 0; at < text.length && EMPTY_LINE.test(text); line++) at = EMPTY_LINE.lastIndex;
     if (at === text.length) return [];
+    const simple = parseBlockStyle(text, this.#options.limits.nestingDepth, this.#options.exactIntegers);
+    if (simple !== undefined) return [{ value: simple, line }];
     return loadYaml(text, start, this.#options)
       .filter((value) => value !== null && value !== undefined)
       .map((value) => ({ value, line }));
