@@ -2,6 +2,7 @@
  * A shortcut for the plain block style that programs write, since parsing is most of what publishing a catalog costs.
  * It never reports an error: at anything unusual (comments, anchors, tags, flow style) it gives up, and js-yaml decides.
  */
+import yaml from 'js-yaml';
 import { plainScalar } from './schema.js';
 
 // oxlint-disable-next-line no-control-regex
@@ -144,11 +145,13 @@ function flowScalar(text: string, exactIntegers: boolean): unknown {
   return plainScalar(text, exactIntegers);
 }
 
-/** JSON's escapes mean the same in YAML. */
+/** JSON's escapes mean the same in YAML. Text with other escapes goes to js-yaml, without the rest of its document. */
 function doubleQuoted(text: string): unknown {
   try {
-    return JSON.parse(text);
+    if (!/\\[^"\\/bfnrtu]/.test(text)) return JSON.parse(text);
+    if (/^"[^"\n]*"$/.test(text.replace(/\\./g, ''))) return yaml.load(text);
   } catch {
-    throw new GiveUp();
+    // js-yaml reports it, with its line.
   }
+  throw new GiveUp();
 }

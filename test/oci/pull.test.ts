@@ -86,6 +86,15 @@ test.for(['{"schemaVersion":1}', '{"schemaVersion":2}', 'nonsense', ' '.repeat(2
   },
 );
 
+test('hangs up when the reader of a blob leaves', async () => {
+  let closed = false;
+  registry.interceptOnce({}, (_, outgoing) => outgoing.on('close', () => (closed = true)).write(content.subarray(1)));
+  const chunks = newClient().streamBlob(os.image, blob);
+  await chunks.next();
+  await chunks.return(undefined);
+  await expect.poll(() => closed, { timeout: 20_000 }).toBe(true);
+});
+
 test('resumes a cut download where it stopped', async () => {
   registry.cutDownloadOnce();
   expect(sha256(readFileSync(await newClient().blobPath(os.image, blob)))).toBe(blob.digest);

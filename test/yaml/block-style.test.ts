@@ -30,6 +30,8 @@ const words = [
   '\u2028',
   '[]',
   '<<',
+  '\\ ',
+  '\\x41',
   '...',
 ];
 const text = fc.string({ unit: fc.constantFrom(...words), maxLength: 5 });
