@@ -8,6 +8,7 @@ import { plainScalar } from './schema.js';
 // oxlint-disable-next-line no-control-regex
 const UNUSUAL_CHARACTER = /[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\ufffe\uffff]/;
 const KEY = /[A-Za-z][\w./-]*(?=:(?: |$))/y;
+const LITERAL_HEADER = /^\|[1-9]?[-+]?$/;
 const INDICATORS = '?:,[]{}#&*!|>%@`';
 const SPACE = 0x20;
 
@@ -32,6 +33,7 @@ class BlockParser {
 
   constructor(text: string, maxDepth: number, exactIntegers: boolean) {
     this.#lines = text.split('\n');
+    if (text.endsWith('\n')) this.#lines.pop();
     this.#maxDepth = maxDepth;
     this.#exactIntegers = exactIntegers;
   }
@@ -97,7 +99,7 @@ class BlockParser {
     let text = this.#line.slice(start);
     const quoted = text.startsWith('"') || text.startsWith("'");
     this.#at++;
-    if (text === '|' || text === '|-') return this.#literal(parent) + (text === '|' ? '\n' : '');
+    if (LITERAL_HEADER.test(text)) return this.#literal(parent, text);
 
     // Further lines are folded in: a line break becomes a space, and each blank line a line break.
     for (let from = this.#at, indent; (indent = this.#nextIndent()) > parent; from = ++this.#at) {
@@ -109,17 +111,19 @@ class BlockParser {
     return flowScalar(text, this.#exactIntegers);
   }
 
-  /** The lines of a `|` scalar, without the last line break. */
-  #literal(parent: number): string {
-    const margin = skipSpaces(this.#line, 0);
-    if (margin <= parent || margin === this.#line.length) throw new GiveUp();
+  /** A digit in `header` gives the indentation. Of the final line breaks one stays, with `-` none, with `+` all. */
+  #literal(parent: number, header: string): string {
+    const stated = Number.parseInt(header.slice(1)) || 0;
+    const margin = stated > 0 ? parent + stated : skipSpaces(this.#line, 0);
+    if (margin <= parent || (stated === 0 && margin === this.#line.length)) throw new GiveUp();
     const lines: string[] = [];
     for (; this.#at < this.#lines.length; this.#at++) {
       if (skipSpaces(this.#line, 0) < Math.min(margin, this.#line.length)) break;
       lines.push(this.#line.slice(margin));
     }
-    while (lines.at(-1) === '') lines.pop();
-    return lines.join('\n');
+    if (lines.every((line) => line === '')) throw new GiveUp();
+    while (!header.endsWith('+') && lines.at(-1) === '') lines.pop();
+    return lines.join('\n') + (header.endsWith('-') ? '' : '\n');
   }
 }
 

@@ -40,7 +40,7 @@ const { mapping } = fc.letrec((tie) => ({
   mapping: fc.dictionary(key, tie('value'), { minKeys: 1, maxKeys: 2 }),
   value: fc.oneof(
     { maxDepth: 3 },
-    fc.constantFrom('a b', 'a\nb\n', 1, null),
+    fc.constantFrom('a b', 'a\nb\n', 'a\n\n', '\n a\n', 1, null),
     text,
     tie('mapping'),
     fc.array(tie('value'), { maxLength: 2 }),
