@@ -12,8 +12,9 @@ chmodSync(path('dist/starters/cli/main.js'), 0o755);
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: path('dist/workflows/index.js'),
-  // The schemas hold no state. Built once instead of once a run, they cost a run neither time nor memory.
-  preloadModules: [path('dist/api/index.js')],
+  // Loaded once instead of once a run, zod costs a run neither time nor memory. What is preloaded gets frozen, which
+  // its functions bear and its schemas do not.
+  preloadModules: ['zod'],
   logger: new DefaultLogger('ERROR'),
 });
 writeFileSync(path('dist/workflow-bundle.js'), code);

@@ -16,7 +16,7 @@ const sources = JSON.parse(readFileSync('tsconfig.json', 'utf8')).include.flatMa
   readdirSync(folder, { recursive: true }).map((name) => join(folder, name)),
 );
 const builtAt = changedAt('dist/workflow-bundle.js');
-if ([...sources, 'package-lock.json'].some((path) => changedAt(path) > builtAt)) {
+if ([...sources, 'package-lock.json', 'scripts/build.js'].some((path) => changedAt(path) > builtAt)) {
   console.error('Building');
   run(process.execPath, ['scripts/build.js']);
 }

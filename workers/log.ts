@@ -15,6 +15,8 @@ export function createLog(level: string): Logger {
 /** The SDK's lines, with the workflow ID where they have one. Of an error only the message is kept. */
 export function temporalLogger(log: Logger): TemporalLogger {
   const write = (level: LogLevel, message: string, meta: Record<string, unknown> = {}): void => {
+    // A lifecycle's queue has activities only, by design.
+    if (message.startsWith('No workflows registered')) return;
     const { error, taskToken: _, ...rest } = meta;
     // At INFO the SDK tells of little but its own start and stop.
     const ours = level === 'WARN' ? 'warn' : level === 'ERROR' ? 'error' : level === 'INFO' ? 'debug' : 'trace';
