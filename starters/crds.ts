@@ -1,6 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
 import { isLifecycle, lifecycles } from '../api/lifecycles.js';
 import { blocked } from '../api/problem.js';
+
+const packageRoot = dirname(createRequire(import.meta.url).resolve('slipway/package.json'));
 
 /** The CRDs of some lifecycles, as YAML documents. An empty list means all. */
 export function crdsText(names: readonly string[] = []): string {
@@ -10,12 +14,12 @@ export function crdsText(names: readonly string[] = []): string {
   }
   return lifecycles
     .filter((name) => names.length === 0 || names.includes(name) || names.includes('all'))
-    .map((name) => new URL(`../../deploy/crds/${name}/`, import.meta.url))
+    .map((name) => join(packageRoot, 'deploy/crds', name))
     .filter((folder) => existsSync(folder))
     .flatMap((folder) =>
       readdirSync(folder)
         .toSorted()
-        .map((file) => `---\n${readFileSync(new URL(file, folder), 'utf8')}`),
+        .map((file) => `---\n${readFileSync(join(folder, file), 'utf8')}`),
     )
     .join('');
 }

@@ -24,13 +24,22 @@ export function syncCatalog(input: CatalogInput): Promise<CatalogResult> {
 
       let published = await run.step('Compare with what is published', steps.findPublication, catalog);
       if (!published) {
-        const { publication, writes } = await run.step('Publish bundles and packages', steps.publishCatalog, catalog);
+        let rendered;
+        if (image.unpack === 'job') {
+          await run.step('Start the unpack Job', steps.startUnpackJob, catalog);
+          rendered = await run.step('Wait for opm render', steps.awaitUnpackJob, catalog);
+        }
+        const { publication, writes } = await run.step('Publish bundles and packages', steps.publishCatalog, {
+          catalog,
+          rendered,
+        });
         published = publication;
         total.created += writes.created;
         total.updated += writes.updated;
         total.pruned += writes.pruned;
       }
 
+      if (image.unpack === 'job') await run.step('Remove the unpack Job', steps.removeUnpackJobs, catalog);
       await run.step('Report Ready', steps.reportCatalogReady, { catalog, published });
       const { fingerprint: _, ...facts } = published;
       return { state: 'Ready', ...facts, ...total };

@@ -1,16 +1,20 @@
 import { catalogSources, type Catalog, type CatalogInput, type Publication } from '../../api/catalog.js';
 import { outcomeOf } from '../../api/outcome.js';
-import { blocked, type ProblemFacts } from '../../api/problem.js';
+import { blocked, waiting, type ProblemFacts } from '../../api/problem.js';
 import { isSitePart } from '../../api/targets.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { pinReference, type OciClient } from '../../clients/oci/index.js';
 import { asActivities, type StepContext } from '../steps.js';
-import { readImageCatalog } from './content/index.js';
+import { readImageCatalog, type CatalogEntry } from './content/index.js';
+import type { JobSettings } from './job/manifest.js';
+import { UnpackJobs, type Rendered } from './job/unpack-jobs.js';
 import { findPublication, publish, unpublish, type PinnedCatalog } from './publish.js';
 import { catalogOf, checkPollingInterval, recordOutcome } from './source.js';
 
 export interface CatalogDependencies {
   oci: OciClient;
+  /** Has `opm render` read each image in a Job. Default: the worker reads it from the registry. */
+  jobs?: JobSettings;
   /** The cluster that holds the target's CatalogSource. See `inCluster`. */
   clusterOf(this: void, target: CatalogInput, signal: AbortSignal): Promise<Kube>;
 }
@@ -28,32 +32,66 @@ const nameOf = (target: CatalogInput): string => (isSitePart(target) ? target.pa
 export type CatalogActivities = ReturnType<typeof createCatalogActivities>;
 
 // oxlint-disable-next-line typescript/explicit-module-boundary-types -- the type is that of the steps below
-export function createCatalogActivities({ oci, clusterOf }: CatalogDependencies) {
+export function createCatalogActivities({ oci, clusterOf, jobs }: CatalogDependencies) {
+  function unpackJobs(kube: Kube): UnpackJobs {
+    if (jobs) return new UnpackJobs(kube, jobs);
+    throw waiting(
+      'UnpackModeDiffers',
+      'This worker reads catalogs from the registry, and the one before it used a Job',
+      {
+        fix: 'Give every worker the same --catalog-unpack.',
+      },
+    );
+  }
+
   return asActivities({
     async readCatalogSource(target: CatalogInput, { signal }: StepContext): Promise<Catalog | undefined> {
       const source = await (await clusterOf(target, signal)).get(catalogSources, { name: nameOf(target) });
       return source && !source.metadata.deletionTimestamp ? catalogOf(source, target) : undefined;
     },
 
-    async resolveCatalogImage(catalog: Catalog, { signal }: StepContext): Promise<{ digest: string }> {
+    async resolveCatalogImage(
+      catalog: Catalog,
+      { signal }: StepContext,
+    ): Promise<{ digest: string; unpack: 'registry' | 'job' }> {
       checkPollingInterval(catalog);
-      return { digest: await oci.resolveDigest(catalog.image, signal) };
+      return { digest: await oci.resolveDigest(catalog.image, signal), unpack: jobs ? 'job' : 'registry' };
     },
 
     async findPublication(catalog: PinnedCatalog, { signal }: StepContext): Promise<Publication | undefined> {
       return findPublication(await clusterOf(catalog.target, signal), catalog);
     },
 
-    async publishCatalog(catalog: PinnedCatalog, { signal, note }: StepContext): ReturnType<typeof publish> {
+    async startUnpackJob(catalog: PinnedCatalog, { signal }: StepContext): Promise<void> {
+      const unpack = unpackJobs(await clusterOf(catalog.target, signal));
+      await unpack.start(catalog);
+    },
+
+    async awaitUnpackJob(catalog: PinnedCatalog, { signal, note }: StepContext): Promise<Rendered> {
+      return unpackJobs(await clusterOf(catalog.target, signal)).rendered(catalog, signal, note);
+    },
+
+    async publishCatalog(
+      { catalog, rendered }: { catalog: PinnedCatalog; rendered?: Rendered },
+      { signal, note }: StepContext,
+    ): ReturnType<typeof publish> {
       const kube = await clusterOf(catalog.target, signal);
       const message = `Publishing ${catalog.digest}`;
       await recordOutcome(kube, catalog, { state: 'Working', reason: 'Publishing', message, inputs: catalog.inputs });
       const image = pinReference(catalog.image, catalog.digest);
-      return publish({ kube, catalog, note, read: () => readImageCatalog({ oci, image, signal }) });
+      const read = (): AsyncIterable<CatalogEntry> =>
+        rendered ? unpackJobs(kube).read(rendered, signal) : readImageCatalog({ oci, image, signal });
+      return publish({ kube, catalog, note, read });
+    },
+
+    async removeUnpackJobs(catalog: Catalog, { signal }: StepContext): Promise<void> {
+      await unpackJobs(await clusterOf(catalog.target, signal)).remove(catalog.name);
     },
 
     async removeCatalog(target: CatalogInput, { signal }: StepContext): Promise<number> {
-      return unpublish(await clusterOf(target, signal), nameOf(target));
+      const kube = await clusterOf(target, signal);
+      if (jobs) await unpackJobs(kube).remove(nameOf(target));
+      return unpublish(kube, nameOf(target));
     },
 
     async reportCatalogReady(
@@ -74,10 +112,10 @@ export function createCatalogActivities({ oci, clusterOf }: CatalogDependencies)
       { signal }: StepContext,
     ): Promise<void> {
       const failedDigest = problem.kind === 'blocked' ? seen.digest : undefined;
-      await recordOutcome(await clusterOf(seen.target, signal), seen, {
-        ...outcomeOf(problem, seen.inputs),
-        failedDigest,
-      });
+      const kube = await clusterOf(seen.target, signal);
+      await recordOutcome(kube, seen, { ...outcomeOf(problem, seen.inputs), failedDigest });
+      // Its error is on record, and the next run must not meet the same failed Job.
+      if (jobs && failedDigest) await unpackJobs(kube).remove(seen.name);
     },
   });
 }

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { WebSocket } from 'undici';
 import { keyOf, type Kind, type KubeObject, type Manifest, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, fault, isProblem } from '../../api/problem.js';
 import { Connection, type KubeRequest } from './connection.js';
@@ -202,6 +203,10 @@ export class Kube {
 
   stream(request: KubeRequest, onAccepted?: () => void): AsyncGenerator<Buffer> {
     return this.#connection.stream({ signal: this.#signal, ...request }, onAccepted);
+  }
+
+  webSocket(pathAndQuery: string, protocol: string): Promise<WebSocket> {
+    return this.#connection.webSocket(pathAndQuery, protocol);
   }
 
   close(): Promise<void> {

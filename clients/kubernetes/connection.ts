@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Agent, ProxyAgent, type Dispatcher } from 'undici';
+import { Agent, ProxyAgent, WebSocket, type Dispatcher } from 'undici';
 import { fault, isProblem } from '../../api/problem.js';
 import { credentialsOf, type Credentials } from './credentials.js';
 import { kubeError } from './errors.js';
@@ -81,6 +81,13 @@ export class Connection {
     }
   }
 
+  /** Opens a WebSocket with the same credentials. The caller closes it. */
+  async webSocket(pathAndQuery: string, protocol: string): Promise<WebSocket> {
+    const { tls, headers } = await this.#currentCredentials();
+    const url = `${this.#origin.replace(/^http/, 'ws')}${this.#prefix}${pathAndQuery}`;
+    return new WebSocket(url, { protocols: [protocol], headers, dispatcher: this.#dispatcher(tls) });
+  }
+
   async close(): Promise<void> {
     await this.#pool?.dispatcher.destroy();
   }
@@ -94,10 +101,7 @@ export class Connection {
       contentType = 'application/json',
       accept = 'application/json',
     } = request;
-    if (!this.#credentials || Date.now() - this.#credentials.readAt > credentialsLifeMs) {
-      this.#credentials = { value: this.#readCredentials(), readAt: Date.now() };
-    }
-    const { tls, headers } = await this.#credentials.value;
+    const { tls, headers } = await this.#currentCredentials();
     const search = new URLSearchParams(
       Object.entries(query).filter((pair): pair is [string, string] => pair[1] !== undefined),
     );
@@ -114,6 +118,13 @@ export class Connection {
       body,
       signal,
     });
+  }
+
+  #currentCredentials(): Promise<Credentials> {
+    if (!this.#credentials || Date.now() - this.#credentials.readAt > credentialsLifeMs) {
+      this.#credentials = { value: this.#readCredentials(), readAt: Date.now() };
+    }
+    return this.#credentials.value;
   }
 
   #dispatcher(tls: Credentials['tls']): Dispatcher {

@@ -1,10 +1,12 @@
 import { blocked, messageOf } from '../../api/problem.js';
+import { catalogFlags } from './catalog.js';
 import { commonFlags } from './common.js';
 import type { Flag, SettingsOf } from './flag.js';
 
 /** A worker accepts every flag, whichever lifecycles it runs. */
 export const workerFlags = {
   ...commonFlags,
+  ...catalogFlags,
 };
 
 export type Settings = SettingsOf<typeof workerFlags>;
