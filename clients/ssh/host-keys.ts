@@ -1,0 +1,68 @@
+import { createHash, createHmac } from 'node:crypto';
+import type { ServerHostKeyAlgorithm } from 'ssh2';
+
+/** A host's public key as OpenSSH writes it: `ssh-ed25519 AAAA…`. */
+export type HostKey = string;
+
+const ALGORITHMS_BY_KEY_TYPE = new Map<string, ServerHostKeyAlgorithm[]>([
+  ['ssh-ed25519', ['ssh-ed25519']],
+  ['ecdsa-sha2-nistp256', ['ecdsa-sha2-nistp256']],
+  ['ecdsa-sha2-nistp384', ['ecdsa-sha2-nistp384']],
+  ['ecdsa-sha2-nistp521', ['ecdsa-sha2-nistp521']],
+  ['ssh-rsa', ['rsa-sha2-512', 'rsa-sha2-256', 'ssh-rsa']],
+]);
+
+/** The key that a server presented, which begins with the length and name of its type. */
+export function hostKeyOf(wire: Buffer): HostKey {
+  const type = wire.length < 4 ? '' : wire.toString('latin1', 4, 4 + wire.readUInt32BE(0));
+  return `${type} ${wire.toString('base64')}`;
+}
+
+/** As `ssh-keygen -l` prints it. */
+export function fingerprint(key: HostKey): string {
+  const wire = Buffer.from(key.split(' ')[1] ?? '', 'base64');
+  return `SHA256:${createHash('sha256').update(wire).digest('base64').replace(/=+$/, '')}`;
+}
+
+/** A server shows one key only, so the types that are trusted go first. The rest let a mismatch be reported as one. */
+export function algorithmsFor(trusted: readonly HostKey[]): ServerHostKeyAlgorithm[] {
+  const types = new Set([...trusted.map((key) => key.split(' ')[0] ?? ''), ...ALGORITHMS_BY_KEY_TYPE.keys()]);
+  return [...types].flatMap((type) => ALGORITHMS_BY_KEY_TYPE.get(type) ?? []);
+}
+
+/**
+ * The keys that a `known_hosts` text trusts for one host. Hashed names, wildcards, negation and `@revoked` work as in
+ * OpenSSH. A line that is only a key, as in a `.pub` file, counts for any host. Certificate authorities do not count.
+ */
+export function trustedKeys(knownHosts: string, host: string, port: number): HostKey[] {
+  const name = (port === 22 ? host : `[${host}]:${port}`).toLowerCase();
+  const trusted = new Set<HostKey>();
+  const revoked = new Set<HostKey>();
+
+  for (const line of knownHosts.split(/\r\n?|\n/)) {
+    const fields = line.trim().split(/\s+/);
+    if (fields[0]?.startsWith('#')) continue;
+    const marker = fields[0]?.startsWith('@') ? fields.shift() : undefined;
+    const patterns = ALGORITHMS_BY_KEY_TYPE.has(fields[0] ?? '') ? '*' : (fields.shift() ?? '');
+    const key = hostKeyOf(Buffer.from(fields[1] ?? '', 'base64'));
+    if (!ALGORITHMS_BY_KEY_TYPE.has(fields[0] ?? '') || !key.startsWith(`${fields[0]} `)) continue;
+    if (!namesHost(patterns, name)) continue;
+    if (marker === undefined) trusted.add(key);
+    if (marker === '@revoked') revoked.add(key);
+  }
+  return [...trusted].filter((key) => !revoked.has(key));
+}
+
+function namesHost(patterns: string, name: string): boolean {
+  if (patterns.startsWith('|1|')) {
+    const [salt = '', hash] = patterns.slice(3).split('|');
+    return createHmac('sha1', Buffer.from(salt, 'base64')).update(name).digest('base64') === hash;
+  }
+  const matching = patterns.split(',').filter((pattern) => wildcard(pattern.replace(/^!/, '')).test(name));
+  return matching.length > 0 && !matching.some((pattern) => pattern.startsWith('!'));
+}
+
+function wildcard(pattern: string): RegExp {
+  const literal = pattern.replace(/[.+^${}()|[\]\\]/g, '\\$&');
+  return new RegExp(`^${literal.replace(/\*+/g, '.*').replaceAll('?', '.')}$`, 'i');
+}

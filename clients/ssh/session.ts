@@ -1,0 +1,124 @@
+import { Readable } from 'node:stream';
+import type { Client } from 'ssh2';
+import { blocked, fault, type Problem } from '../../api/problem.js';
+import { logIn, nameOfAddress, type SshLogin } from './connect.js';
+import { sh } from './shell.js';
+
+export type Input = string | Buffer | Readable;
+
+export interface Outcome {
+  code: number;
+  stdout: Buffer;
+  stderr: string;
+}
+
+/**
+ * Runs POSIX shell scripts as root under `set -e`. A script shows in the host's process list and in sudo's log, so
+ * secrets belong in `stdin`. Build scripts with `sh`.
+ */
+export interface Session {
+  /** `host:port`, for messages. */
+  readonly where: string;
+  /** Throws only if the script's end was not seen. */
+  attempt(script: string, stdin?: Input): Promise<Outcome>;
+  /** Returns what the script printed, or throws a Problem that begins "Could not `purpose`". */
+  run(purpose: string, script: string, stdin?: Input): Promise<string>;
+}
+
+export const ENVIRONMENT = ['LC_ALL=C', 'PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'];
+/** Sets a script's output apart from whatever the login shell's start-up files print. */
+const OUTPUT_BEGINS = 'slipway-output:';
+const MAX_OUTPUT_BYTES = 8 * 1024 * 1024;
+
+export async function withSession<T>(
+  login: SshLogin,
+  signal: AbortSignal,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const where = nameOfAddress(login);
+  const client = await logIn(login, signal);
+  try {
+    const { prefix, firstLine } = await findWayToRoot(client, login);
+    const attempt = async (script: string, stdin?: Input): Promise<Outcome> => {
+      const command = prefix + sh`env ${ENVIRONMENT} sh -ec ${`printf ${OUTPUT_BEGINS}\n${script}`}`;
+      const { stdout, ...rest } = await execute(client, where, command, firstLine, stdin);
+      return { ...rest, stdout: stdout.subarray(stdout.indexOf(OUTPUT_BEGINS) + OUTPUT_BEGINS.length) };
+    };
+    const run = async (purpose: string, script: string, stdin?: Input): Promise<string> => {
+      const { code, stdout, stderr } = await attempt(script, stdin);
+      if (code !== 0) throw commandFailed(purpose, where, code, stderr);
+      return stdout.toString().trim();
+    };
+    return await work({ where, attempt, run });
+  } catch (error) {
+    signal.throwIfAborted();
+    throw error;
+  } finally {
+    client.end();
+  }
+}
+
+/** `output` must come from a command of ours: it goes into the message. */
+export function commandFailed(purpose: string, where: string, code: number, output: string): Problem {
+  if (/No space left on device|quota exceeded|enough free space/i.test(output)) {
+    return blocked('DiskFull', `Could not ${purpose} on ${where}: the disk is full`, {
+      fix: 'Free some space on the host.',
+    });
+  }
+  const lastLines = output.trim().split('\n').slice(-4).join('; ').slice(-500);
+  return fault('CommandFailed', `Could not ${purpose} on ${where}: ${lastLines || `exit code ${code}`}`);
+}
+
+/** The password is sent only if sudo will read it. Otherwise it would land in the command's own input. */
+async function findWayToRoot(client: Client, login: SshLogin): Promise<{ prefix: string; firstLine: string }> {
+  const where = nameOfAddress(login);
+  const isRoot = async (prefix: string, firstLine: string): Promise<boolean> =>
+    (await execute(client, where, prefix + sh`sh -c ${'[ "$(id -u)" = 0 ]'}`, firstLine)).code === 0;
+
+  const ways = [
+    { prefix: '', firstLine: '' },
+    { prefix: 'sudo -k -n ', firstLine: '' },
+    ...(login.password ? [{ prefix: "sudo -k -S -p '' ", firstLine: `${login.password}\n` }] : []),
+  ];
+  for (const way of ways) if (await isRoot(way.prefix, way.firstLine)) return way;
+
+  const cause = login.password ? 'with or without the password' : 'without a password, and none was given';
+  throw blocked('SudoRefused', `User ${login.user} cannot become root on ${where}: sudo fails ${cause}`, {
+    fix: "Log in as root, or let the user run any command with sudo (without requiretty) and give the user's password.",
+  });
+}
+
+function execute(client: Client, where: string, command: string, firstLine: string, stdin?: Input): Promise<Outcome> {
+  const source = stdin instanceof Readable ? stdin : Readable.from(stdin?.length ? [stdin] : []);
+  return new Promise<Outcome>((resolve, reject) => {
+    const lost = (): void => reject(fault('ConnectionLost', `The SSH connection to ${where} was lost`));
+    const flooded = (): void => reject(fault('CommandFailed', `A command on ${where} printed more than 8 MiB`));
+    source.on('error', reject);
+    try {
+      client.exec(command, (error, channel) => {
+        if (error) return lost();
+        const [stdout, stderr] = [collect(channel, flooded), collect(channel.stderr, flooded)];
+        channel.on('error', lost).on('close', (code?: number | null) => {
+          // No code means that the connection was lost, or that a signal ended the command.
+          if (typeof code !== 'number') return lost();
+          resolve({ code, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
+        });
+        if (firstLine) channel.write(firstLine);
+        source.pipe(channel);
+      });
+    } catch {
+      lost();
+    }
+  }).finally(() => source.destroy());
+}
+
+function collect(stream: Readable, onFlood: () => void): Buffer[] {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  stream.on('data', (chunk: Buffer) => {
+    bytes += chunk.length;
+    if (bytes <= MAX_OUTPUT_BYTES) chunks.push(chunk);
+    else onFlood();
+  });
+  return chunks;
+}

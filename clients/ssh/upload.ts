@@ -1,0 +1,64 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { posix } from 'node:path';
+import { fault } from '../../api/problem.js';
+import { commandFailed, type Input, type Session } from './session.js';
+import { sh } from './shell.js';
+
+export interface LocalFile {
+  path: string;
+  /** In hex. */
+  sha256: string;
+}
+
+export interface Destination {
+  path: string;
+  /** In octal, such as `0644`. */
+  mode: string;
+}
+
+const DAMAGED = 65;
+
+/** OpenSSL uses the processor's SHA instructions, which many builds of sha256sum do not. */
+const DEFINE_DIGEST = `digest() {
+  if command -v openssl >/dev/null; then openssl dgst -sha256 -r; else sha256sum; fi | cut -c1-64
+}
+`;
+
+/** Sends a file unless the host has it already. Returns whether it was sent. */
+export async function uploadFile(session: Session, file: LocalFile, to: Destination): Promise<boolean> {
+  if (await hasFile(session, file.sha256, to)) return false;
+  await send(session, createReadStream(file.path, { highWaterMark: 1 << 20 }), file.sha256, to);
+  return true;
+}
+
+export async function uploadBytes(session: Session, bytes: Buffer | string, to: Destination): Promise<void> {
+  await send(session, bytes, createHash('sha256').update(bytes).digest('hex'), to);
+}
+
+export async function hasFile(session: Session, sha256: string, { path, mode }: Destination): Promise<boolean> {
+  const check = sh`[ -n "$(find ${path} -prune -type f -perm ${mode})" ] && [ "$(digest <${path})" = ${sha256} ]`;
+  return (await session.attempt(DEFINE_DIGEST + check)).code === 0;
+}
+
+/** A lost connection looks like a clean end of input, so the file gets its name only after its hash has matched. */
+async function send(session: Session, content: Input, sha256: string, { path, mode }: Destination): Promise<void> {
+  const partial = posix.join(posix.dirname(path), `.${posix.basename(path)}.slipway-`);
+  const script = sh`
+    umask 022
+    mkdir -p ${posix.dirname(path)}
+    rm -f ${partial}*
+    partial=$(mktemp ${partial}XXXXXX)
+    trap 'rm -f "$partial"' EXIT
+    trap 'exit 1' HUP PIPE TERM
+    received=$({ tee "$partial" || echo not written; } | digest)
+    [ "$received" = ${sha256} ] || exit ${DAMAGED}
+    chmod ${mode} "$partial"
+    mv -fT "$partial" ${path}`;
+
+  const { code, stderr } = await session.attempt(DEFINE_DIGEST + script, content);
+  if (code === DAMAGED && !stderr.includes('tee:')) {
+    throw fault('UploadDamaged', `${path} reached ${session.where} with the wrong SHA-256, and was discarded`);
+  }
+  if (code !== 0) throw commandFailed(`write ${path}`, session.where, code, stderr);
+}
