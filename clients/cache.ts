@@ -35,6 +35,7 @@ export class ContentCache {
   readonly #dir: string;
   readonly #maxBytes: number;
   readonly #downloads = new SharedCalls<string>();
+  readonly #partials = new Map<string, string>();
 
   constructor({ dir, maxBytes = DEFAULT_CACHE_BYTES }: CacheOptions) {
     this.#dir = join(dir, 'blobs');
@@ -73,6 +74,11 @@ export class ContentCache {
     }
   }
 
+  /** The file that this process is downloading the content into, if any. What it holds is not verified yet. */
+  partialPath(digest: string): string | undefined {
+    return this.#partials.get(digest);
+  }
+
   #pathOf(digest: string): string {
     checkDigest(digest);
     return join(this.#dir, digest.replace(':', '-'));
@@ -84,6 +90,7 @@ export class ContentCache {
     // Private images end up here.
     await this.#onDisk(mkdir(this.#dir, { recursive: true, mode: 0o700 }));
     const file = await this.#onDisk(open(partial, 'ax'));
+    this.#partials.set(digest, partial);
     try {
       for await (const chunk of verifiedDownload(digest, download, signal)) await this.#onDisk(file.appendFile(chunk));
       // Otherwise a power cut could leave the final name on incomplete content.
@@ -93,6 +100,7 @@ export class ContentCache {
       await rm(partial, { force: true });
       throw error;
     } finally {
+      if (this.#partials.get(digest) === partial) this.#partials.delete(digest);
       await file.close();
     }
     await this.#evict(path);
