@@ -5,7 +5,8 @@ import { Agent, createServer, request } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream';
+import { pipeline, type Duplex } from 'node:stream';
+import { connect } from 'node:tls';
 import { buffer } from 'node:stream/consumers';
 import type { Cluster } from '../../sandbox/cluster.js';
 import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
@@ -98,6 +99,13 @@ export async function startApiProxy(cluster: Pick<Cluster, 'url' | 'caFile' | 'c
     { cert: await readFile(cluster.certFile), key: await readFile(cluster.keyFile), keepAliveTimeout: 0 },
     (incoming, reply) => void handle(incoming, reply).catch(() => reply.destroy()),
   );
+  // `exec` upgrades its connection, which then passes through untouched.
+  server.on('upgrade', ({ method, url: target, rawHeaders }: IncomingMessage, near: Duplex) => {
+    const far = connect({ host: '127.0.0.1', port: Number(new URL(cluster.url).port), ca });
+    const headers = rawHeaders.map((text, index) => (index % 2 === 0 ? `${text}: ` : `${text}\r\n`)).join('');
+    far.write(`${method} ${target} HTTP/1.1\r\n${headers}\r\n`);
+    pipeline(near, far, near, () => {});
+  });
   await once(server.listen(0, '127.0.0.1'), 'listening');
 
   const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;

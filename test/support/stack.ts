@@ -1,5 +1,6 @@
 /** A real Temporal and API server, with slipway's workers and commands as child processes of the built package. */
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -9,12 +10,16 @@ import { gunzipSync } from 'node:zlib';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { vi } from 'vitest';
 import type { Manifest } from '../../api/kubernetes.js';
+import { lifecycles as allLifecycles } from '../../api/lifecycles.js';
+import { hashOf } from '../../clients/hash.js';
 import { applyManifests, Kube, parseManifests } from '../../clients/kubernetes/index.js';
 import { startCluster, startTemporal, type ClusterOptions } from '../../sandbox/index.js';
+import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
 import { withoutCredentials } from '../../sandbox/stack.js';
 import { Slipway } from '../../starters/client.js';
 import { crdsText } from '../../starters/crds.js';
 import { startApiProxy } from './api-proxy.js';
+import { chartToken, hasHelm } from './chart.js';
 
 export const CLI = fileURLToPath(new URL('../../dist/starters/cli/main.js', import.meta.url));
 
@@ -113,6 +118,26 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
   if (crds.length > 0) await apply(crdsText(crds));
   await apply(...crdFiles.map((file) => (file.endsWith('.gz') ? gunzipSync(readFileSync(file)) : readFileSync(file))));
 
+  const accounts = new Map<string, Promise<string>>();
+
+  /** Where helm is installed, as in CI, a worker has only the rights that the chart gives one with its flags. */
+  async function workerKubeconfig(list: string, { args = [], viaProxy }: { args?: string[]; viaProxy?: boolean }) {
+    if (!hasHelm) return viaProxy ? proxy.kubeconfig : cluster.kubeconfig;
+    const flag = (name: string) => args.flatMap((arg, index) => (args[index - 1] === name ? arg.split(',') : []));
+    const values = {
+      lifecycles: list === 'all' ? allLifecycles : list.split(','),
+      namespaces: flag('--namespaces'),
+      pullSecrets: flag('--pull-secret'),
+      catalog: { unpack: flag('--catalog-unpack')[0] ?? 'registry' },
+    };
+    const release = `worker-${hashOf(values, 8)}`;
+    if (!accounts.has(release)) accounts.set(release, chartToken(kube, release, values));
+    const path = join(dir, `${release}-${randomUUID()}.kubeconfig`);
+    const ca = readFileSync(cluster.caFile, 'utf8');
+    await writeKubeconfig(path, { url: viaProxy ? proxy.url : cluster.url, ca, token: await accounts.get(release)! });
+    return path;
+  }
+
   /** The runs that Temporal lists, newest first. Lists lag a little. */
   async function runs(query?: string) {
     const found = [];
@@ -138,7 +163,8 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
       lifecycles: string,
       options: { args?: string[]; env?: Env; viaProxy?: boolean; until?: string } = {},
     ) {
-      const workerEnv = { ...env, ...(options.viaProxy && { KUBECONFIG: proxy.kubeconfig }), ...options.env };
+      const KUBECONFIG = await workerKubeconfig(lifecycles, options);
+      const workerEnv = { ...env, KUBECONFIG, ...options.env };
       const worker = await spawnWorker(['--lifecycles', lifecycles, ...(options.args ?? [])], workerEnv, options);
       workers.push(worker);
       return worker;

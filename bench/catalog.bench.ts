@@ -1,0 +1,124 @@
+import { readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Pool } from 'undici';
+import { expect, test } from 'vitest';
+import { bundles, catalogSources, packages } from '../api/catalog.js';
+import { forEachAtOnce } from '../clients/concurrency.js';
+import { pathOf } from '../clients/kubernetes/index.js';
+import { catalogSource, objectsOf } from '../test/catalog/support.js';
+import { hasDockerRegistry, NO_DOCKER_REGISTRY, startDockerRegistry } from '../test/support/registry.js';
+import { eventually, startStack, type Stack } from '../test/support/stack.js';
+import { hasUpstream, NO_UPSTREAM, readUpstreamCatalog } from '../test/support/upstream.js';
+import { figure, interleaved, median, timed } from './rounds.js';
+
+/** The community catalog, and copies of it under other names. */
+function communityTimes(copies: number) {
+  const files = Object.entries(readUpstreamCatalog('community'));
+  const renamed = (text: string, copy: number) => text.replace(/^(name|package): (["']?)/gm, `$1: $2c${copy}-`);
+  return Object.fromEntries(
+    Array.from({ length: copies }, (_, copy) =>
+      files.map(([path, bytes]) => [`${copy}/${path}`, copy === 0 ? bytes : renamed(String(bytes), copy)]),
+    ).flat(),
+  );
+}
+
+/** A new API server for every measurement: one that has been written to before is slower. */
+async function onFreshStack<T>(measure: (stack: Stack) => Promise<T>) {
+  const stack = await startStack({ crds: ['catalog'] });
+  try {
+    return await measure(stack);
+  } finally {
+    await stack.stop();
+  }
+}
+
+/** Creates prebuilt bodies, 16 at once over keep-alive connections, with nothing watching. */
+async function rawWrites({ cluster }: Stack, bodies: { path: string; body: Buffer }[]) {
+  const pool = new Pool(cluster.url, { connections: 16, connect: { ca: readFileSync(cluster.caFile) } });
+  const headers = { authorization: `Bearer ${cluster.token}`, 'content-type': 'application/json' };
+  const send = async ({ path, body }: (typeof bodies)[0], query = '') => {
+    const response = await pool.request({ method: 'POST', path: path + query, headers, body });
+    await response.body.dump({ limit: Number.MAX_SAFE_INTEGER });
+    if (response.statusCode !== 201) throw new Error(`The API server answered ${response.statusCode}`);
+  };
+  // The first write to a new CRD is held back for seconds.
+  for (const warmUp of [bodies[0]!, bodies.at(-1)!]) await send(warmUp, '?dryRun=All');
+  const ms = await timed(() => forEachAtOnce(bodies, 16, send));
+  await pool.close();
+  return ms;
+}
+
+const events = new Map<number, number>();
+
+test.for([
+  { copies: 1, limit: 1.5 },
+  { copies: 10, limit: 1.3 },
+])(
+  'the community catalog times $copies, against raw writes of the same objects',
+  async ({ copies, limit }, { skip, onTestFinished }) => {
+    skip(!hasUpstream, NO_UPSTREAM);
+    skip(!hasDockerRegistry, NO_DOCKER_REGISTRY);
+    const registry = await startDockerRegistry();
+    onTestFinished(() => registry.stop());
+    const { image } = await registry.pushCatalog('community:1', communityTimes(copies));
+    const small = await registry.pushCatalog('small:1', 'examples/catalog/operators');
+    let bodies: Parameters<typeof rawWrites>[1] = [];
+    const seen = { peakMb: 0, slowestHealthMs: 0, events: [] as number[], retried: 0 };
+
+    /** From creating the CatalogSource to its run's result, with an empty cache, on a worker that has run once. */
+    async function slipway(stack: Stack) {
+      const worker = await stack.startWorker('catalog');
+      await stack.apply(catalogSource('warm-up', small.image));
+      await stack.untilState('catalog/warm-up', 'Ready');
+      rmSync(join(stack.dir, 'cache'), { recursive: true });
+      const checks = setInterval(
+        () =>
+          void timed(() => fetch(`${worker.healthUrl}/healthz`)).then(
+            (ms) => (seen.slowestHealthMs = Math.max(seen.slowestHealthMs, ms)),
+            () => {},
+          ),
+        500,
+      );
+
+      const handle = stack.client.workflow.getHandle('catalog/community');
+      const ms = await timed(async () => {
+        await stack.kube.create(catalogSources, catalogSource('community', image));
+        await eventually(() => handle.describe());
+        expect(await handle.result()).toMatchObject({
+          packages: 33 * copies,
+          bundles: 745 * copies,
+          created: 778 * copies,
+        });
+      });
+      clearInterval(checks);
+      const history = (await handle.fetchHistory()).events!;
+      seen.events.push(history.length);
+      seen.retried += history.filter((event) => (event.activityTaskStartedEventAttributes?.attempt ?? 1) > 1).length;
+      seen.peakMb = Math.max(seen.peakMb, worker.peakMb());
+      if (bodies.length === 0) {
+        const objects = await objectsOf(stack.kube, 'community');
+        bodies = [...objects.bundles, ...objects.packages].map(
+          ({ apiVersion, kind, metadata: { name, annotations, ownerReferences }, spec }) => ({
+            path: pathOf(kind === 'Package' ? packages : bundles, {}),
+            body: Buffer.from(
+              JSON.stringify({ apiVersion, kind, metadata: { name, annotations, ownerReferences }, spec }),
+            ),
+          }),
+        );
+      }
+      return ms;
+    }
+
+    const ms = await interleaved(`catalog: ${778 * copies} objects, ms`, {
+      slipway: () => onFreshStack(slipway),
+      raw: () => onFreshStack((stack) => rawWrites(stack, bodies)),
+    });
+    events.set(copies, median(seen.events));
+    expect.soft(figure('times the raw time', ms.slipway / ms.raw, limit)).toBeLessThanOrEqual(limit);
+    expect.soft(figure("the worker's peak MB", seen.peakMb, 600)).toBeLessThan(600);
+    expect.soft(figure('slowest /healthz, ms', seen.slowestHealthMs, 1000)).toBeLessThan(1000);
+    expect.soft(figure('steps that were retried', seen.retried, 0)).toBe(0);
+    const most = (events.get(1) ?? Infinity) + 20;
+    expect.soft(figure('history events', median(seen.events), most)).toBeLessThanOrEqual(most);
+  },
+);

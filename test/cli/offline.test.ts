@@ -1,0 +1,87 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { afterAll, expect, test } from 'vitest';
+import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
+import { freePort } from '../../sandbox/ports.js';
+import { CLI, spawnCli } from '../support/stack.js';
+
+const dir = mkdtempSync(join(tmpdir(), 'slipway-test-'));
+afterAll(() => rmSync(dir, { recursive: true }));
+const closed = `127.0.0.1:${await freePort()}`;
+const env = { PATH: process.env.PATH, HOME: dir, TEMPORAL_ADDRESS: closed, SLIPWAY_HEALTH_LISTEN: '127.0.0.1:0' };
+const cli = (args: string[], more = {}, input = '') => spawnCli(args, { ...env, ...more }, input).ended;
+const manifest =
+  '{"apiVersion":"core.catalogd.io/v1beta1","kind":"CatalogSource","metadata":{"name":"a"},"spec":{"image":"a"}}';
+
+test('--help loads neither the Temporal nor the Kubernetes libraries', () => {
+  const log = join(dir, 'loaded');
+  writeFileSync(
+    join(dir, 'hooks.mjs'),
+    `import { appendFileSync } from 'node:fs';
+     export const load = (url, context, next) => (appendFileSync(${JSON.stringify(log)}, url + '\\n'), next(url, context));`,
+  );
+  const register = `data:text/javascript,import { register } from 'node:module'; register('${pathToFileURL(join(dir, 'hooks.mjs')).href}')`;
+  execFileSync(process.execPath, ['--import', register, CLI, '--help'], { env });
+
+  const loaded = readFileSync(log, 'utf8');
+  expect(loaded).toContain('commander');
+  expect(loaded).not.toMatch(/@temporalio|@kubernetes|undici|ibm-cloud-sdk|ssh2/);
+});
+
+test('every command has help with an example', async () => {
+  const commands = [
+    ...(await cli(['--help'])).stdout
+      .split('Commands:')[1]!
+      .split('Example:')[0]!
+      .matchAll(/^ {2}([a-z-]+)/gm),
+  ].map(([, name]) => name!);
+
+  expect(commands).toEqual(
+    expect.arrayContaining(['worker', 'apply', 'status', 'sync', 'pause', 'resume', 'schedule', 'crds', 'sandbox']),
+  );
+  for (const name of commands.filter((each) => each !== 'help')) {
+    expect(await cli([name, '--help'])).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(new RegExp(`Example:[^]*slipway ${name}`)),
+    });
+  }
+});
+
+test.for([
+  [['nonsense'], /unknown command/],
+  [['worker'], /--lifecycles.*must be given/],
+  [['worker', '--lifecycles', 'catlog'], /one of catalog, pxe/],
+  [['apply', '-f', 'absent.yaml'], /Cannot read absent.yaml \(ENOENT\)/],
+  [['apply', '-f', '-', '--timeout', '5'], /duration such as/],
+  [['status', 'community'], /catalog\/community/],
+  [['pause'], /an ID or --all/],
+  [['schedule', 'catalog/a'], /one of --every, --cron and --delete/],
+  [['crds', 'olm'], /"olm" is not a lifecycle/],
+] as const)('slipway %j is bad usage', async ([args, cause]) => {
+  expect(await cli([...args])).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(cause) });
+});
+
+const commands = [['apply', '-f', '-'], ['status'], ['sync', 'catalog/a'], ['worker', '--lifecycles', 'catalog']];
+
+test.for(commands.map((args) => [args]))('without a kubeconfig, slipway %j says so', async ([args]) => {
+  expect(await cli(args!, {}, manifest)).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/no kubeconfig.*Set KUBECONFIG/),
+  });
+});
+
+test.for([commands[0], commands[1], commands[3]].map((args) => [args]))(
+  'without Temporal, slipway %j says so',
+  async ([args]) => {
+    const KUBECONFIG = join(dir, 'kubeconfig');
+    await writeKubeconfig(KUBECONFIG, { url: `https://${closed}`, ca: '', token: 'a' });
+
+    expect(await cli(args!, { KUBECONFIG }, manifest)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`Cannot reach Temporal at ${closed}`),
+    });
+  },
+);
