@@ -6,6 +6,11 @@ import { blocked } from '../api/problem.js';
 
 const packageRoot = dirname(createRequire(import.meta.url).resolve('slipway/package.json'));
 
+/** A path in the package's `deploy` folder. */
+export function deployPath(...parts: string[]): string {
+  return join(packageRoot, 'deploy', ...parts);
+}
+
 /** The CRDs of some lifecycles, as YAML documents. An empty list means all. */
 export function crdsText(names: readonly string[] = []): string {
   const unknown = names.find((name) => !isLifecycle(name) && name !== 'all');
@@ -14,7 +19,7 @@ export function crdsText(names: readonly string[] = []): string {
   }
   return lifecycles
     .filter((name) => names.length === 0 || names.includes(name) || names.includes('all'))
-    .map((name) => join(packageRoot, 'deploy/crds', name))
+    .map((name) => deployPath('crds', name))
     .filter((folder) => existsSync(folder))
     .flatMap((folder) =>
       readdirSync(folder)

@@ -78,3 +78,8 @@ export async function pollersOf(client: Client, queue: string, type: 'workflow' 
     .filter(({ lastAccessTime }) => Number(lastAccessTime?.seconds) > since)
     .map(({ identity }) => identity ?? '');
 }
+
+/** The part of a worker's identity that names its Kubernetes cluster. */
+export function clusterOfWorker(identity: string): string | undefined {
+  return /\/(cluster-\w+)$/.exec(identity)?.[1];
+}

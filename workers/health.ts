@@ -18,7 +18,10 @@ export function watchProblems(watches: StoreHealth[]): string[] {
   });
 }
 
-/** `/healthz` says that the process answers, `/readyz` that it can work. */
+/**
+ * `/healthz` says that the process answers, and `/readyz` that it can work. `/readyz/boot` asks only that its memory
+ * was filled once: the boot routes need neither Temporal nor the API server after that.
+ */
 export function healthRoutes(vitals: Vitals): Handler {
   return async (request, response) => {
     const answer = (status: number, text: string): void => {
@@ -27,6 +30,10 @@ export function healthRoutes(vitals: Vitals): Handler {
     const [path] = (request.url ?? '').split('?');
     if (path === '/healthz') return answer(200, 'ok\n');
     if (path === '/metrics') return answer(200, await vitals.metrics());
+    if (path === '/readyz/boot') {
+      const filling = vitals.watches().filter(({ synced }) => !synced);
+      return filling.length > 0 ? answer(503, `${watchProblems(filling).join('\n')}\n`) : answer(200, 'ok\n');
+    }
     if (path !== '/readyz') return answer(404, 'Try /healthz, /readyz or /metrics\n');
     const problems = [(await vitals.temporalProblem()) ?? [], watchProblems(vitals.watches())].flat();
     return problems.length > 0 ? answer(503, `${problems.join('\n')}\n`) : answer(200, 'ok\n');

@@ -14,7 +14,12 @@ export interface Listener {
 
 export type Handler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
-export async function listen({ host, port }: Address, flag: string, handle: Handler, log: Logger): Promise<Listener> {
+export async function listen(
+  { host = '', port }: Address,
+  flag: string,
+  handle: Handler,
+  log: Logger,
+): Promise<Listener> {
   const server = createServer((request, response) => {
     handle(request, response).catch((error: unknown) => {
       log.warn({ error: messageOf(error) }, 'A request could not be answered');
@@ -23,7 +28,7 @@ export async function listen({ host, port }: Address, flag: string, handle: Hand
     });
   });
   try {
-    await once(server.listen(port, host), 'listening');
+    await once(server.listen(port, host || undefined), 'listening');
   } catch (error) {
     throw blocked('CannotListen', `Cannot listen on ${host}:${port} (${(error as NodeJS.ErrnoException).code})`, {
       fix: `Choose another address with ${flag}.`,

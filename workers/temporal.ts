@@ -11,7 +11,7 @@ import { activityQueue, workflowQueue, type Lifecycle } from '../api/lifecycles.
 import { hashOfText } from '../clients/hash.js';
 import { credentialsOf } from '../clients/kubernetes/credentials.js';
 import type { KubeContext } from '../clients/kubernetes/index.js';
-import { pollersOf, type TemporalSettings } from '../starters/temporal.js';
+import { clusterOfWorker, pollersOf, type TemporalSettings } from '../starters/temporal.js';
 import { temporalLogger } from './log.js';
 
 /** Sets up the SDK's process-wide runtime, and returns a function that reads its metrics. */
@@ -42,10 +42,9 @@ export async function identityOf(context: KubeContext | undefined): Promise<stri
 
 /** The workers in this Temporal namespace that serve another cluster. They would take our objects' steps there. */
 export async function strangers(client: Client, identity: string): Promise<string[]> {
-  const clusterOf = (each: string): string | undefined => /\/(cluster-\w+)$/.exec(each)?.[1];
-  const ours = clusterOf(identity);
+  const ours = clusterOfWorker(identity);
   return (await pollersOf(client, workflowQueue, 'workflow')).filter(
-    (other) => ours && (clusterOf(other) ?? ours) !== ours,
+    (other) => ours && (clusterOfWorker(other) ?? ours) !== ours,
   );
 }
 

@@ -57,7 +57,8 @@ export function namespacedName(given: string): NamespacedRef {
 }
 
 export interface Address {
-  host: string;
+  /** Undefined for every interface, IPv4 and IPv6. */
+  host?: string;
   port: number;
 }
 
@@ -65,7 +66,7 @@ export interface Address {
 export function address(given: string): Address {
   const [, bracketed, plain, port] = /^(?:\[([\da-fA-F:.]+)\]|([^:[\]/\s]*)):(\d{1,5})$/.exec(given) ?? [];
   if (port === undefined || Number(port) > 65_535) wrong('HOST:PORT, such as 127.0.0.1:8082');
-  return { host: bracketed ?? (plain || '0.0.0.0'), port: Number(port) };
+  return { host: bracketed ?? (plain || undefined), port: Number(port) };
 }
 
 export function wrong(expected: string): never {

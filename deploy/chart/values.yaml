@@ -1,0 +1,85 @@
+# From catalog, pxe, powervs, tenant, node and site. There is no default, so that slipway never competes with a
+# controller by accident. The workers hold the rights of all that are listed: install a release for each to part them.
+lifecycles: []
+
+replicas: 2
+
+# No image is published. Build the Dockerfile and push it to a registry of yours.
+image:
+  repository: ''
+  # Default: the chart's appVersion.
+  tag: ''
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+temporal:
+  address: ''
+  # Each Kubernetes cluster needs one of its own.
+  namespace: default
+  # For the links in `slipway status`.
+  uiUrl: ''
+  # A Secret with the key apiKey. It turns TLS on.
+  apiKeySecret: ''
+  tls:
+    enabled: false
+    # A Secret with tls.crt and tls.key, for mTLS.
+    clientSecret: ''
+    # A Secret with ca.crt, for a private CA. It may be the same one.
+    caSecret: ''
+    serverName: ''
+
+# Limits the watches, and the rights on namespaced kinds, to these. Default: all.
+namespaces: []
+
+# Registry credentials, as NAMESPACE/NAME. The workers may read these Secrets by name.
+pullSecrets: []
+
+# A ConfigMap with ca.crt: more CAs for registries, downloads and IBM Cloud.
+caConfigMap: ''
+
+proxy:
+  https: ''
+  # Add Temporal's host if it is not behind the proxy.
+  noProxy: ''
+
+catalog:
+  # registry or job
+  unpack: registry
+  jobNamespace: catalogd-system
+
+pxe:
+  # How machines reach the Service below.
+  serviceUrl: ''
+  allowedRegistries: []
+  httpBoot: false
+  service:
+    type: ClusterIP
+    port: 8082
+    annotations: {}
+
+powervs:
+  # A Secret with the key apiKey.
+  apiKeySecret: ''
+
+# Any other flag of `slipway worker`, such as --log-level=debug.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+cacheGib: 20
+
+resources:
+  requests: { cpu: 100m, memory: 512Mi }
+  limits: { memory: 2Gi }
+
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+# These need the Prometheus operator's CRDs.
+monitoring:
+  podMonitor: false
+  alerts: false
+  # Where you publish docs/runbook.md.
+  runbookUrl: docs/runbook.md

@@ -1,0 +1,225 @@
+import { readFileSync } from 'node:fs';
+import type { Client, Connection } from '@temporalio/client';
+import type { KubeObject } from '../api/kubernetes.js';
+import { activityQueue, lifecycles as allLifecycles, workflowQueue, type Lifecycle } from '../api/lifecycles.js';
+import { isProblem, messageOf, waiting } from '../api/problem.js';
+import { searchAttributeNames } from '../api/runs.js';
+import { forEachAtOnce } from '../clients/concurrency.js';
+import type { Kube } from '../clients/kubernetes/index.js';
+import { parseReference, type OciClient } from '../clients/oci/index.js';
+import { parseDocuments, parseYaml } from '../clients/yaml.js';
+import type { Slipway } from './client.js';
+import { crdsText, deployPath } from './crds.js';
+import { clusterOfWorker, pollersOf } from './temporal.js';
+import { watched } from './watches/index.js';
+
+export interface Finding {
+  check: string;
+  /** A `warning` is something that slipway can work without. */
+  state: 'ok' | 'warning' | 'failed';
+  message: string;
+  fix?: string;
+}
+
+export interface Examination {
+  slipway: Slipway;
+  oci: OciClient;
+  /** Empty: those that have a worker. */
+  lifecycles: Lifecycle[];
+  /** Empty: all. */
+  namespaces: string[];
+  /** Where the unpack Jobs run, if catalogs are read through them. */
+  jobNamespace?: string;
+  /** Whose rights to check. Default: the caller's. */
+  serviceAccount?: { namespace: string; name: string };
+  /** Hosts that boot images may come from. No other is asked. */
+  bootRegistries: string[];
+}
+
+interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  verbs: string[];
+}
+
+/** Checks what workers depend on, and changes nothing. A check that cannot be made after another has failed is left out. */
+export async function* examine(given: Examination): AsyncGenerator<Finding> {
+  const { slipway } = given;
+  let lifecycles = given.lifecycles;
+  const temporal = await check(
+    'Temporal',
+    async () => `the namespace ${(await slipway.runs()).client.options.namespace} answers`,
+  );
+  yield temporal;
+  if (temporal.state === 'ok') {
+    const { client } = await slipway.runs();
+    const polling = new Map(
+      await Promise.all(
+        allLifecycles.map(async (each) => [each, await pollersOf(client, activityQueue(each), 'activity')] as const),
+      ),
+    );
+    if (lifecycles.length === 0) lifecycles = allLifecycles.filter((each) => polling.get(each)?.length);
+    yield await check('Workers', () => checkWorkers(client));
+    for (const lifecycle of lifecycles) {
+      yield await check(`${lifecycle}: worker`, async () => {
+        const count = polling.get(lifecycle)?.length;
+        if (!count)
+          throw waiting('NoWorker', `nobody polls ${activityQueue(lifecycle)}`, {
+            fix: `Start \`slipway worker --lifecycles ${lifecycle}\`.`,
+          });
+        return `${count} polling`;
+      });
+    }
+    yield await check('Search attributes', () => checkSearchAttributes(client), 'warning');
+  }
+
+  const kubernetes = await check('Kubernetes', async () => {
+    const kube = await slipway.kube();
+    const { gitVersion } = await kube.request<{ gitVersion: string }>({
+      action: 'ask for the version',
+      path: '/version',
+      timeoutMs: 5000,
+    });
+    return `${gitVersion} at ${kube.server}`;
+  });
+  yield kubernetes;
+  if (kubernetes.state !== 'ok') return;
+  const kube = await slipway.kube();
+  for (const lifecycle of lifecycles) {
+    yield await check(`${lifecycle}: CRDs`, () => checkCrds(kube, lifecycle));
+    yield await check(`${lifecycle}: rights`, () => checkRights(kube, lifecycle, given));
+    for (const [registry, image] of await imagesInUse(kube, lifecycle, given)) {
+      yield await check(`${lifecycle}: registry ${registry}`, async () => {
+        await given.oci.resolveDigest(image);
+        return `serves ${image}`;
+      });
+    }
+  }
+}
+
+async function check(name: string, body: () => Promise<string>, ifNot: Finding['state'] = 'failed'): Promise<Finding> {
+  try {
+    return { check: name, state: 'ok', message: await body() };
+  } catch (error) {
+    const { message, fix } = isProblem(error) ? error.facts : { message: messageOf(error), fix: undefined };
+    return { check: name, state: ifNot, message, fix };
+  }
+}
+
+async function checkWorkers(client: Client): Promise<string> {
+  const workers = await pollersOf(client, workflowQueue, 'workflow');
+  if (workers.length === 0)
+    throw waiting('NoWorker', `nobody polls ${workflowQueue}`, { fix: 'Start `slipway worker --lifecycles LIST`.' });
+  if (new Set(workers.flatMap((worker) => clusterOfWorker(worker) ?? [])).size > 1) {
+    throw waiting('SeveralClusters', `workers of several clusters share this namespace: ${workers.join(', ')}`, {
+      fix: 'Give each Kubernetes cluster a Temporal namespace of its own.',
+    });
+  }
+  return workers.join(', ');
+}
+
+async function checkSearchAttributes(client: Client): Promise<string> {
+  const { customAttributes } = await (client.connection as Connection).operatorService.listSearchAttributes({
+    namespace: client.options.namespace,
+  });
+  const missing = Object.values(searchAttributeNames).filter((name) => !(name in customAttributes));
+  if (missing.length === 0) return 'registered';
+  throw waiting('NoSearchAttributes', `${missing.join(', ')} missing, so the UI cannot filter by them`, {
+    fix: 'A worker registers them if it may. Else run `temporal operator search-attribute create --type Keyword --name NAME` for each.',
+  });
+}
+
+async function checkCrds(kube: Kube, lifecycle: Lifecycle): Promise<string> {
+  const missing: string[] = [];
+  for (const { value } of parseDocuments(crdsText([lifecycle]), 'CRDs')) {
+    const { group, names, versions } = (
+      value as { spec: { group: string; names: { kind: string }; versions: { name: string }[] } }
+    ).spec;
+    const served = await Promise.all(versions.map(({ name }) => kube.findKind(`${group}/${name}`, names.kind)));
+    if (!served.some(Boolean)) missing.push(names.kind);
+  }
+  if (missing.length === 0) return 'served';
+  throw waiting('KindNotServed', `${missing.join(', ')} not served`, {
+    fix: `Install upstream's CRDs, or run \`slipway crds ${lifecycle} | slipway apply -f -\`.`,
+  });
+}
+
+/** Asks for each right that the chart would grant. */
+async function checkRights(
+  kube: Kube,
+  lifecycle: Lifecycle,
+  { namespaces, jobNamespace, serviceAccount }: Examination,
+): Promise<string> {
+  const file = deployPath('chart/rights', `${lifecycle}.yaml`);
+  const rights = parseYaml(readFileSync(file, 'utf8'), file) as Partial<
+    Record<'cluster' | 'namespaced' | 'jobs', Rule[]>
+  >;
+  const wanted = [
+    ...attributesOf(rights.cluster, [undefined]),
+    ...attributesOf(rights.namespaced, namespaces.length > 0 ? namespaces : [undefined]),
+    ...attributesOf(rights.jobs, jobNamespace ? [jobNamespace] : []),
+  ];
+  const subject = serviceAccount && {
+    user: `system:serviceaccount:${serviceAccount.namespace}:${serviceAccount.name}`,
+    groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${serviceAccount.namespace}`],
+  };
+  const denied: string[] = [];
+  await forEachAtOnce(wanted, 8, async (resourceAttributes) => {
+    const { status } = await kube.request<{ status: { allowed: boolean } }>({
+      action: 'review access',
+      method: 'POST',
+      path: `/apis/authorization.k8s.io/v1/${subject ? '' : 'self'}subjectaccessreviews`,
+      body: JSON.stringify({ spec: { ...subject, resourceAttributes } }),
+    });
+    const { verb, resource, subresource, namespace } = resourceAttributes;
+    if (!status.allowed)
+      denied.push(`${verb} ${resource}${subresource ? `/${subresource}` : ''}${namespace ? ` in ${namespace}` : ''}`);
+  });
+  const who = subject?.user ?? "the kubeconfig's user";
+  if (denied.length === 0) return `${who} has all ${wanted.length}`;
+  throw waiting('Forbidden', `${who} may not ${denied.toSorted().join(', ')}`, {
+    fix: `List ${lifecycle} in the chart's lifecycles, or grant what deploy/chart/rights/${lifecycle}.yaml names.`,
+  });
+}
+
+function attributesOf(
+  rules: Rule[] | undefined,
+  namespaces: (string | undefined)[],
+): Record<string, string | undefined>[] {
+  return (rules ?? []).flatMap(({ apiGroups: [group], resources, verbs }) =>
+    resources.flatMap((path) => {
+      const [resource, subresource] = path.split('/');
+      return verbs.flatMap((verb) =>
+        namespaces.map((namespace) => ({ group, resource, subresource, verb, namespace })),
+      );
+    }),
+  );
+}
+
+/** One image of each registry that the lifecycle's objects name. */
+async function imagesInUse(
+  kube: Kube,
+  lifecycle: Lifecycle,
+  { namespaces, bootRegistries }: Examination,
+): Promise<Map<string, string>> {
+  const kind = watched[lifecycle]?.kind;
+  if (!kind) return new Map();
+  const scopes = kind.namespaced && namespaces.length > 0 ? namespaces : [undefined];
+  // Why a list fails has been said by the checks of CRDs and rights.
+  const lists = await Promise.all(scopes.map((namespace) => kube.list(kind, { namespace }).catch(() => [])));
+  const images = new Map<string, string>();
+  for (const { spec } of lists.flat() as (KubeObject & { spec?: { image?: string } })[]) {
+    const registry = registryOf(spec?.image ?? '');
+    if (spec?.image && registry && (lifecycle !== 'pxe' || bootRegistries.includes(registry)))
+      images.set(registry, spec.image);
+  }
+  return images;
+}
+
+function registryOf(image: string): string | undefined {
+  try {
+    return parseReference(image).registry;
+  } catch {
+    return undefined;
+  }
+}
