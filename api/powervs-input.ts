@@ -1,19 +1,20 @@
 import { z } from 'zod';
 import { isObjectName } from './kubernetes.js';
+import { ibmServices, stages } from './powervs-names.js';
 import { powerRegions, regionOfZone, vpcRegionOf, vpcRegions } from './powervs-regions.js';
 
-export const ibmServices = ['IAM', 'VPC', 'CIS', 'DNSServices', 'ResourceController', 'Power'] as const;
-export type IbmService = (typeof ibmServices)[number];
-export type IbmEndpoints = Partial<Record<IbmService, string>>;
-
-export const stages = ['infra-ready', 'post-provision'] as const;
-
-const text = z.string({ error: ({ input }) => (input === undefined ? 'is required' : 'must be text; put it in quotes') });
+const text = z.string({
+  error: ({ input }) => (input === undefined ? 'is required' : 'must be text; put it in quotes'),
+});
 const label = (most: number): z.ZodString =>
   text.max(most).regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/, 'must be lower-case letters, digits and "-"');
 const dnsName = text.refine(isObjectName, 'must be a DNS name in lower case');
 const name = text.min(1, 'must not be empty').max(256);
-const durationMs = z.number().int().min(1).max(7 * 86_400_000);
+const durationMs = z
+  .number()
+  .int()
+  .min(1)
+  .max(7 * 86_400_000);
 
 /** The type and the base64 part of an OpenSSH public key. Two keys are the same if these are. */
 export function keyIdentity(key: string): string {
@@ -26,7 +27,9 @@ function isPublicKey(key: string): boolean {
   return lines.every((line) => /^(ssh|ecdsa|sk)-[\w@.-]+[ \t]+AAAA[A-Za-z0-9+/]{16,}={0,2}([ \t].*)?$/.test(line));
 }
 
-const sshKey = text.max(16_384).refine(isPublicKey, 'must be an OpenSSH public key, such as the line in ~/.ssh/id_ed25519.pub');
+const sshKey = text
+  .max(16_384)
+  .refine(isPublicKey, 'must be an OpenSSH public key, such as the line in ~/.ssh/id_ed25519.pub');
 
 function isNetwork(cidr: string): boolean {
   const [address = '', bits = ''] = cidr.split('/');
@@ -70,7 +73,12 @@ const cluster = z.strictObject({
   vpcName: name.optional(),
   /** The CIS or DNS Services instance that holds the zone. Default: every instance is searched. */
   dnsInstanceCRN: text.regex(/^crn:(?:[\w./-]*:){6}\w[\w-]*::$/, 'must be the CRN of a service instance').optional(),
-  endpoints: z.partialRecord(z.enum(ibmServices), text.max(256).regex(/^[^@?#\s]+$/, 'must be a URL without a password or a query')).default({}),
+  endpoints: z
+    .partialRecord(
+      z.enum(ibmServices),
+      text.max(256).regex(/^[^@?#\s]+$/, 'must be a URL without a password or a query'),
+    )
+    .default({}),
   /** Reads everything, writes nothing, and lists the writes that it would make. */
   dryRun: z.boolean().default(false),
   timing: timing.prefault({}),
@@ -82,12 +90,21 @@ function checkPlace({ region, zone, vpcRegion, endpoints }: PowerVSCluster, cont
   const refuse = (field: string, message: string): void => context.addIssue({ code: 'custom', path: [field], message });
   const usual = vpcRegionOf(region);
   if (!usual && !vpcRegion) {
-    refuse('region', `${region} is not a known PowerVS region. Use one of ${powerRegions.join(', ')}, or set vpcRegion too`);
+    refuse(
+      'region',
+      `${region} is not a known PowerVS region. Use one of ${powerRegions.join(', ')}, or set vpcRegion too`,
+    );
   } else if (regionOfZone(zone) !== region && (!usual || vpcRegionOf(regionOfZone(zone)) !== usual)) {
-    refuse('zone', `${zone} is not a zone of the region ${region}. A zone is its region and a number, as dal10 is in dal`);
+    refuse(
+      'zone',
+      `${zone} is not a zone of the region ${region}. A zone is its region and a number, as dal10 is in dal`,
+    );
   }
   if (vpcRegion && !vpcRegions.includes(vpcRegion) && !endpoints.VPC) {
-    refuse('vpcRegion', `${vpcRegion} is not a known VPC region. Use one of ${vpcRegions.join(', ')}, or give its VPC endpoint`);
+    refuse(
+      'vpcRegion',
+      `${vpcRegion} is not a known VPC region. Use one of ${vpcRegions.join(', ')}, or give its VPC endpoint`,
+    );
   }
 }
 
@@ -100,7 +117,10 @@ export const provisionInput = cluster
     /** Finds the VPC and the load balancers in IBM Cloud by name, and asks Kubernetes nothing. */
     repair: z.boolean().default(false),
     /** Who may reach the opened ports. Default: what the cluster's rules already have, else 0.0.0.0/0. */
-    sourceCIDR: z.cidrv4('must be an IPv4 network, such as 10.0.0.0/8').refine(isNetwork, 'must have no host bits set').optional(),
+    sourceCIDR: z
+      .cidrv4('must be an IPv4 network, such as 10.0.0.0/8')
+      .refine(isNetwork, 'must have no host bits set')
+      .optional(),
     /** Replaces an `api` or `api-int` record that points elsewhere, instead of failing. */
     replaceRecords: z.boolean().default(false),
   })

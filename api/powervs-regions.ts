@@ -1,6 +1,15 @@
 const vpcRegionByRegion = new Map([
-  ['dal', 'us-south'], ['us-south', 'us-south'], ['wdc', 'us-east'], ['us-east', 'us-east'], ['eu-de', 'eu-de'],
-  ['lon', 'eu-gb'], ['mad', 'eu-es'], ['osa', 'jp-osa'], ['sao', 'br-sao'], ['syd', 'au-syd'], ['tor', 'ca-tor'],
+  ['dal', 'us-south'],
+  ['us-south', 'us-south'],
+  ['wdc', 'us-east'],
+  ['us-east', 'us-east'],
+  ['eu-de', 'eu-de'],
+  ['lon', 'eu-gb'],
+  ['mad', 'eu-es'],
+  ['osa', 'jp-osa'],
+  ['sao', 'br-sao'],
+  ['syd', 'au-syd'],
+  ['tor', 'ca-tor'],
 ]);
 
 export const powerRegions = [...vpcRegionByRegion.keys()];

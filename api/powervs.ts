@@ -33,9 +33,17 @@ export interface IBMPowerVSMachine extends KubeObject {
 }
 
 const group = { apiVersion: 'infrastructure.cluster.x-k8s.io/v1beta2', namespaced: true };
-export const powerClusters: Kind<IBMPowerVSCluster> = { ...group, kind: 'IBMPowerVSCluster', plural: 'ibmpowervsclusters' };
+export const powerClusters: Kind<IBMPowerVSCluster> = {
+  ...group,
+  kind: 'IBMPowerVSCluster',
+  plural: 'ibmpowervsclusters',
+};
 export const powerImages: Kind<IBMPowerVSImage> = { ...group, kind: 'IBMPowerVSImage', plural: 'ibmpowervsimages' };
-export const powerMachines: Kind<IBMPowerVSMachine> = { ...group, kind: 'IBMPowerVSMachine', plural: 'ibmpowervsmachines' };
+export const powerMachines: Kind<IBMPowerVSMachine> = {
+  ...group,
+  kind: 'IBMPowerVSMachine',
+  plural: 'ibmpowervsmachines',
+};
 
 export interface WorkspaceRef {
   id?: string;
@@ -95,7 +103,11 @@ export const provisionPowerVSSpec = spec('provisionPowerVS', provisionInput, ({ 
   repair ? 'Repair the PowerVS cluster' : 'Provision the PowerVS cluster',
 );
 
-export const removePowerVSBootstrapSpec = spec('removePowerVSBootstrap', removeBootstrapInput, () => 'Remove the bootstrap machine from the load balancers of');
+export const removePowerVSBootstrapSpec = spec(
+  'removePowerVSBootstrap',
+  removeBootstrapInput,
+  () => 'Remove the bootstrap machine from the load balancers of',
+);
 
 export const destroyPowerVSSpec = {
   ...spec('destroyPowerVS', destroyInput, () => 'Remove the records, rules and key of'),

@@ -49,7 +49,8 @@ export async function convergeSlowly(work: Work, plan: () => Promise<Plan>): Pro
     const [write] = writes;
     if (!write && !busy) return { writes: [...made], left };
     const state = busy ?? `The load balancer has yet to ${write?.says}`;
-    if (Date.now() > giveUpAt) throw waiting('LoadBalancerBusy', state, { fix: 'If this lasts, look at it in the IBM Cloud console.' });
+    if (Date.now() > giveUpAt)
+      throw waiting('LoadBalancerBusy', state, { fix: 'If this lasts, look at it in the IBM Cloud console.' });
     work.note(state);
     try {
       if (write && !busy && (await send(write, plan))) made.add(write.says);

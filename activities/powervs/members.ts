@@ -8,9 +8,12 @@ import { namesOf } from './names.js';
 const PORT = 22623;
 const POOL = `additional-pool-${PORT}`;
 
-const isLost = ({ provisioning_status }: LoadBalancer): boolean => ['failed', 'delete_pending'].includes(provisioning_status);
-const stateOf = ({ name, provisioning_status }: LoadBalancer): string => `The load balancer ${name} is ${provisioning_status}`;
-const busyWith = (balancer: LoadBalancer): string | undefined => (balancer.provisioning_status === 'active' ? undefined : stateOf(balancer));
+const isLost = ({ provisioning_status }: LoadBalancer): boolean =>
+  ['failed', 'delete_pending'].includes(provisioning_status);
+const stateOf = ({ name, provisioning_status }: LoadBalancer): string =>
+  `The load balancer ${name} is ${provisioning_status}`;
+const busyWith = (balancer: LoadBalancer): string | undefined =>
+  balancer.provisioning_status === 'active' ? undefined : stateOf(balancer);
 
 /** Done when the member is active. Its health depends on the machine's own boot, and is not waited for. */
 export function addBootstrap(work: Work, balancerId: string, address: string): Promise<Changes> {
@@ -26,23 +29,34 @@ export function addBootstrap(work: Work, balancerId: string, address: string): P
         fix: `Give it an additional listener on port ${PORT} in the IBMPowerVSCluster, then run the command again.`,
       });
     }
-    const member = (await vpc.members(balancer, pool)).find(({ port, target }) => port === PORT && target.address === address);
+    const member = (await vpc.members(balancer, pool)).find(
+      ({ port, target }) => port === PORT && target.address === address,
+    );
     if (member) {
       const state = `The member ${address} of the pool ${POOL} is ${member.provisioning_status}`;
-      if (member.provisioning_status === 'failed') throw blocked('MemberFailed', state, { fix: 'Delete it in IBM Cloud, then run the command again.' });
+      if (member.provisioning_status === 'failed')
+        throw blocked('MemberFailed', state, { fix: 'Delete it in IBM Cloud, then run the command again.' });
       return { writes: [], busy: member.provisioning_status === 'active' ? undefined : state };
     }
     const says = `add ${address}:${PORT} to the pool ${POOL} of ${balancer.name}`;
-    return { writes: [{ says, send: () => vpc.createMember(balancer, pool, { address, port: PORT }) }], busy: busyWith(balancer) };
+    return {
+      writes: [{ says, send: () => vpc.createMember(balancer, pool, { address, port: PORT }) }],
+      busy: busyWith(balancer),
+    };
   });
 }
 
 /** Takes the address out of every pool of the cluster's load balancers. Without one, no member is guessed at. */
 export async function removeBootstrap(work: Work, address: string | undefined): Promise<Changes> {
   const { publicBalancer, internalBalancer } = namesOf(work.input);
-  const balancers = (await work.cloud.vpc.loadBalancers()).filter(({ name }) => name === publicBalancer || name === internalBalancer);
+  const balancers = (await work.cloud.vpc.loadBalancers()).filter(
+    ({ name }) => name === publicBalancer || name === internalBalancer,
+  );
   if (address === undefined) {
-    const left = balancers.length > 0 ? ["the bootstrap's pool members, if any: its address is not known; give it with --bootstrap-address"] : [];
+    const left =
+      balancers.length > 0
+        ? ["the bootstrap's pool members, if any: its address is not known; give it with --bootstrap-address"]
+        : [];
     return { writes: [], left };
   }
   const changes: Changes = { writes: [], left: [] };
@@ -57,7 +71,8 @@ export async function removeBootstrap(work: Work, address: string | undefined): 
 async function planRemoval({ cloud: { vpc } }: Work, balancerId: string, address: string): Promise<Plan> {
   const balancer = await unlessGone(vpc.loadBalancer(balancerId));
   if (!balancer || balancer.provisioning_status === 'delete_pending') return { writes: [] };
-  if (isLost(balancer)) return { writes: [], left: [`the members of ${balancer.name}: it has failed, and takes no changes`] };
+  if (isLost(balancer))
+    return { writes: [], left: [`the members of ${balancer.name}: it has failed, and takes no changes`] };
   const lists = balancer.pools.map(async (pool) => {
     const members = (await unlessGone(vpc.members(balancer, pool))) ?? [];
     return members.filter(({ target }) => target.address === address).map((member) => ({ pool, member }));

@@ -1,5 +1,12 @@
 // What the Cluster API provider's objects say. Every field of their status may be missing.
-import type { Bootstrap, IBMPowerVSCluster, IBMPowerVSImage, IBMPowerVSMachine, Infrastructure, ProvisionInput } from '../../api/powervs.js';
+import type {
+  Bootstrap,
+  IBMPowerVSCluster,
+  IBMPowerVSImage,
+  IBMPowerVSMachine,
+  Infrastructure,
+  ProvisionInput,
+} from '../../api/powervs.js';
 import { guestsNamespace } from '../../api/powervs.js';
 import { blocked, waiting } from '../../api/problem.js';
 import { namesOf } from './names.js';
@@ -8,7 +15,11 @@ const lookAtProvider =
   "Read the Cluster API provider's log and run the command again. If the installer has ended, add --repair.";
 
 /** Throws what is still missing, or what has failed. */
-export function infrastructureOf(input: ProvisionInput, cluster?: IBMPowerVSCluster, image?: IBMPowerVSImage): Infrastructure {
+export function infrastructureOf(
+  input: ProvisionInput,
+  cluster?: IBMPowerVSCluster,
+  image?: IBMPowerVSImage,
+): Infrastructure {
   const names = namesOf(input);
   if (image?.status?.imageState === 'failed') {
     const said = image.status.conditions?.flatMap(({ message }) => message ?? []).join('; ');
@@ -23,12 +34,16 @@ export function infrastructureOf(input: ProvisionInput, cluster?: IBMPowerVSClus
   if (!cluster) return notYet(`${subject} does not exist`);
   const { ready, vpc, loadBalancers = {}, conditions = [] } = cluster.status ?? {};
   if (!ready) {
-    const unmet = conditions.filter(({ status }) => status !== 'True').map(({ type, reason, message }) => `${type} (${message ?? reason ?? 'no reason given'})`);
+    const unmet = conditions
+      .filter(({ status }) => status !== 'True')
+      .map(({ type, reason, message }) => `${type} (${message ?? reason ?? 'no reason given'})`);
     return notYet(`${subject} is not ready${unmet.length > 0 ? `: ${unmet.join(', ')}` : ''}`);
   }
   const balancer = (ending: string): Infrastructure['internal'] => {
     const { id, hostname } = Object.entries(loadBalancers).find(([name]) => name.endsWith(ending))?.[1] ?? {};
-    return id && hostname ? { id, hostname } : notYet(`${subject} shows no ID and hostname for the load balancer ${input.infraID}${ending}`);
+    return id && hostname
+      ? { id, hostname }
+      : notYet(`${subject} shows no ID and hostname for the load balancer ${input.infraID}${ending}`);
   };
   const internal = balancer('-loadbalancer-int');
   const api = input.publish === 'External' ? balancer('-loadbalancer') : internal;
@@ -55,7 +70,10 @@ export function bootstrapOf(input: ProvisionInput, machines: IBMPowerVSMachine[]
   }
   const missing = wanted.filter((name) => !addressOf(byName.get(name)));
   if (missing.length > 0) {
-    const states = missing.map((name) => `${name} (${byName.has(name) ? (byName.get(name)?.status?.instanceState ?? 'no state') : 'does not exist'})`);
+    const states = missing.map(
+      (name) =>
+        `${name} (${byName.has(name) ? (byName.get(name)?.status?.instanceState ?? 'no state') : 'does not exist'})`,
+    );
     throw waiting('MachinesNotReady', `No address yet for ${states.join(', ')}`, { fix: lookAtProvider });
   }
   const { serviceInstance, serviceInstanceID } = bootstrap?.spec ?? {};

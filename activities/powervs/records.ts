@@ -13,7 +13,11 @@ function recordNames({ clusterName, baseDomain }: PowerVSCluster): [api: string,
 const describe = ({ type, target }: DnsRecord): string => `${type} ${target}`.trim();
 
 /** Both names are checked before either is written. */
-export function ensureRecords(work: Work<ProvisionInput>, zone: DnsZone, infrastructure: Infrastructure): Promise<Changes> {
+export function ensureRecords(
+  work: Work<ProvisionInput>,
+  zone: DnsZone,
+  infrastructure: Infrastructure,
+): Promise<Changes> {
   const dns = dnsOf(work.cloud, zone);
   const [api, internal] = recordNames(work.input);
 
@@ -23,13 +27,26 @@ export function ensureRecords(work: Work<ProvisionInput>, zone: DnsZone, infrast
     const cname = existing.find(({ type }) => type === 'CNAME');
     if (cname?.target === target) return [];
     if (existing.length > 0 && !work.input.replaceRecords) {
-      throw blocked('RecordConflict', `The DNS record ${name} is ${existing.map(describe).join(', ')}, but this cluster needs CNAME ${target}`, {
-        fix: 'If nothing uses it any more, delete it or run again with --replace-records. Otherwise give the cluster another name.',
-      });
+      throw blocked(
+        'RecordConflict',
+        `The DNS record ${name} is ${existing.map(describe).join(', ')}, but this cluster needs CNAME ${target}`,
+        {
+          fix: 'If nothing uses it any more, delete it or run again with --replace-records. Otherwise give the cluster another name.',
+        },
+      );
     }
-    if (cname) return [{ says: `change the record ${name} from ${cname.target} to ${target}`, send: () => dns.updateCname(zone, cname.id, wanted) }];
+    if (cname)
+      return [
+        {
+          says: `change the record ${name} from ${cname.target} to ${target}`,
+          send: () => dns.updateCname(zone, cname.id, wanted),
+        },
+      ];
     return [
-      ...existing.map((record) => ({ says: `delete the record ${name} ${describe(record)}`, send: () => dns.deleteRecord(zone, record) })),
+      ...existing.map((record) => ({
+        says: `delete the record ${name} ${describe(record)}`,
+        send: () => dns.deleteRecord(zone, record),
+      })),
       { says: `create the record ${name} CNAME ${target}`, send: () => dns.createCname(zone, wanted) },
     ];
   }
@@ -44,19 +61,30 @@ export function ensureRecords(work: Work<ProvisionInput>, zone: DnsZone, infrast
 export function removeRecords(work: Work, zone: DnsZone): Promise<Changes> {
   const dns = dnsOf(work.cloud, zone);
   return converge(work, async () => {
-    const lists = await Promise.all(recordNames(work.input).map(async (name) => (await unlessGone(dns.records(zone, name))) ?? []));
+    const lists = await Promise.all(
+      recordNames(work.input).map(async (name) => (await unlessGone(dns.records(zone, name))) ?? []),
+    );
     const records = lists.flat();
     const balancers = records.length > 0 ? await work.cloud.vpc.loadBalancers() : [];
     const ours = records.filter((record) => mayBeOurs(record, work.input, balancers));
     return {
-      writes: ours.map((record) => ({ says: `delete the record ${record.name} ${describe(record)}`, send: () => dns.deleteRecord(zone, record) })),
-      left: records.filter((record) => !ours.includes(record)).map((record) => `the record ${record.name} ${describe(record)}: it does not point at this cluster`),
+      writes: ours.map((record) => ({
+        says: `delete the record ${record.name} ${describe(record)}`,
+        send: () => dns.deleteRecord(zone, record),
+      })),
+      left: records
+        .filter((record) => !ours.includes(record))
+        .map((record) => `the record ${record.name} ${describe(record)}: it does not point at this cluster`),
     };
   });
 }
 
 /** The cluster's load balancers may be gone already. Then a record is ours if it points at one that could have been. */
-export function mayBeOurs({ name, type, target }: DnsRecord, input: PowerVSCluster, balancers: LoadBalancer[]): boolean {
+export function mayBeOurs(
+  { name, type, target }: DnsRecord,
+  input: PowerVSCluster,
+  balancers: LoadBalancer[],
+): boolean {
   if (type !== 'CNAME') return false;
   const { publicBalancer, internalBalancer } = namesOf(input);
   const owner = balancers.find(({ hostname }) => hostname && plainName(hostname) === target);

@@ -15,7 +15,13 @@ type WantedRule = Omit<Rule, 'id'> & { name: string; remote: { cidr_block: strin
 function wantedRules(infraID: string, source: string): WantedRule[] {
   const inbound = { direction: 'inbound', remote: { cidr_block: source } };
   return [
-    ...PORTS.map((port) => ({ ...inbound, name: `slipway-${infraID}-tcp-${port}`, protocol: 'tcp', port_min: port, port_max: port })),
+    ...PORTS.map((port) => ({
+      ...inbound,
+      name: `slipway-${infraID}-tcp-${port}`,
+      protocol: 'tcp',
+      port_min: port,
+      port_max: port,
+    })),
     { ...inbound, name: `slipway-${infraID}-icmp`, protocol: 'icmp' },
   ];
 }
@@ -26,12 +32,17 @@ function ownRules(infraID: string, rules: Rule[]): Rule[] {
 }
 
 /** Which of the cluster's rules must go because they say something else, and which must be added. */
-export function planRules({ infraID, sourceCIDR }: Pick<ProvisionInput, 'infraID' | 'sourceCIDR'>, rules: Rule[]): { stale: Rule[]; missing: WantedRule[] } {
+export function planRules(
+  { infraID, sourceCIDR }: Pick<ProvisionInput, 'infraID' | 'sourceCIDR'>,
+  rules: Rule[],
+): { stale: Rule[]; missing: WantedRule[] } {
   const own = ownRules(infraID, rules);
   // A repair that forgets --source-cidr must not open to the world what an earlier run had narrowed.
   const source = sourceCIDR ?? own.map(sourceOf).find((each) => each !== undefined && each !== ANYWHERE) ?? ANYWHERE;
   const wanted = wantedRules(infraID, source);
-  const right = own.filter((rule) => sourceOf(rule) === source && wanted.some((each) => each.name === rule.name && allows(rule, each)));
+  const right = own.filter(
+    (rule) => sourceOf(rule) === source && wanted.some((each) => each.name === rule.name && allows(rule, each)),
+  );
   // Another cluster's rule goes with that cluster, so it cannot be relied on.
   const lasting = [...right, ...rules.filter(({ name }) => !name?.startsWith('slipway-'))];
   return {
@@ -45,7 +56,9 @@ function allows(rule: Rule, wanted: WantedRule): boolean {
   const toEveryAddress = !local || local.cidr_block === ANYWHERE;
   if (direction !== 'inbound' || !toEveryAddress || !contains(sourceOf(rule), wanted.remote.cidr_block)) return false;
   if (protocol !== wanted.protocol) return EVERY_PROTOCOL.includes(protocol);
-  return wanted.port_min === undefined ? type === ECHO_REQUEST && code === 0 : port_min <= wanted.port_min && wanted.port_min <= port_max;
+  return wanted.port_min === undefined
+    ? type === ECHO_REQUEST && code === 0
+    : port_min <= wanted.port_min && wanted.port_min <= port_max;
 }
 
 /** Undefined for a security group, which no PowerVS machine can be in. */
@@ -71,7 +84,10 @@ export async function ensureRules(work: Work<ProvisionInput>, vpcId: string): Pr
       send: () => vpc.createRule(group, rule),
     });
     // Each rule that is replaced comes back before the next one goes, so that one port at most is closed at a time.
-    const replacements = stale.flatMap((old) => [deletion(work, group, old), ...missing.filter(({ name }) => name === old.name).map(creation)]);
+    const replacements = stale.flatMap((old) => [
+      deletion(work, group, old),
+      ...missing.filter(({ name }) => name === old.name).map(creation),
+    ]);
     const additions = missing.filter(({ name }) => !stale.some((old) => old.name === name)).map(creation);
     return { writes: [...additions, ...replacements] };
   });
@@ -93,5 +109,8 @@ export async function removeRules(work: Work): Promise<Changes> {
 }
 
 function deletion({ cloud }: Work, group: Named, rule: Rule): Write {
-  return { says: `delete the rule ${rule.name} from the security group ${group.name}`, send: () => cloud.vpc.deleteRule(group, rule) };
+  return {
+    says: `delete the rule ${rule.name} from the security group ${group.name}`,
+    send: () => cloud.vpc.deleteRule(group, rule),
+  };
 }

@@ -1,5 +1,5 @@
 import type { Dispatcher } from 'undici';
-import type { IbmEndpoints } from '../../api/powervs-input.js';
+import type { IbmEndpoints } from '../../api/powervs-names.js';
 import { blocked } from '../../api/problem.js';
 import { createDispatcher, type HttpOptions } from '../http.js';
 import { adapterOver } from './adapter.js';
@@ -47,7 +47,8 @@ export class IbmAccount {
   at(place: Place, signal: AbortSignal): IbmCloud {
     const urls = baseUrls(place, this.#endpoints);
     const iam = this.#iam(urls.IAM);
-    const service = (url: string, query?: Record<string, string>): Service => new Service({ sdk: this.#sdk, iam, url, query, signal });
+    const service = (url: string, query?: Record<string, string>): Service =>
+      new Service({ sdk: this.#sdk, iam, url, query, signal });
     return {
       iam,
       vpc: new VpcClient(service(urls.VPC, vpcQuery)),
@@ -64,9 +65,12 @@ export class IbmAccount {
 
   #iam(url: string): Iam {
     if (!this.#apiKey) {
-      throw blocked('NoApiKey', 'The worker has no IBM Cloud API key', { fix: 'Set IC_API_KEY for it, restart it, and run the command again.' });
+      throw blocked('NoApiKey', 'The worker has no IBM Cloud API key', {
+        fix: 'Set IC_API_KEY for it, restart it, and run the command again.',
+      });
     }
-    const iam = this.#iamByUrl.get(url) ?? new Iam({ apikey: this.#apiKey, url, adapter: adapterOver(this.#dispatcher) });
+    const iam =
+      this.#iamByUrl.get(url) ?? new Iam({ apikey: this.#apiKey, url, adapter: adapterOver(this.#dispatcher) });
     this.#iamByUrl.set(url, iam);
     return iam;
   }

@@ -12,7 +12,11 @@ const record = z.object({
   type: z.string(),
   rdata: z.object({ cname: z.string().optional(), ip: z.string().optional() }).default({}),
 });
-const network = z.object({ id: z.string(), state: z.string(), permitted_network: z.object({ vpc_crn: z.string().optional() }) });
+const network = z.object({
+  id: z.string(),
+  state: z.string(),
+  permitted_network: z.object({ vpc_crn: z.string().optional() }),
+});
 
 export type PermittedNetwork = z.infer<typeof network>;
 
@@ -25,9 +29,17 @@ export class DnsServicesClient implements DnsClient {
   }
 
   async zones(instanceCRN: string): Promise<Zone[]> {
-    const zones = await this.#list('dnszones', zone, { action: `list the zones of ${instanceCRN}`, path: zonesPath(instanceCRN) });
+    const zones = await this.#list('dnszones', zone, {
+      action: `list the zones of ${instanceCRN}`,
+      path: zonesPath(instanceCRN),
+    });
     // A zone is pending until its first permitted network, which we add.
-    return zones.map(({ id, name, state }) => ({ id, name: plainName(name), state, usable: /^(active|pending_network_add)$/i.test(state) }));
+    return zones.map(({ id, name, state }) => ({
+      id,
+      name: plainName(name),
+      state,
+      usable: /^(active|pending_network_add)$/i.test(state),
+    }));
   }
 
   async records(at: ZoneRef, name: string): Promise<DnsRecord[]> {
@@ -58,11 +70,18 @@ export class DnsServicesClient implements DnsClient {
 
   permitNetwork(at: ZoneRef, vpcCRN: string): Promise<void> {
     const body = { type: 'vpc', permitted_network: { vpc_crn: vpcCRN } };
-    return this.#service.post({ action: `permit the VPC in the zone ${at.id}`, path: pathIn(at, 'permitted_networks'), body });
+    return this.#service.post({
+      action: `permit the VPC in the zone ${at.id}`,
+      path: pathIn(at, 'permitted_networks'),
+      body,
+    });
   }
 
   removeNetwork(at: ZoneRef, { id }: PermittedNetwork): Promise<void> {
-    return this.#service.delete({ action: `remove the VPC from the zone ${at.id}`, path: pathIn(at, 'permitted_networks', id) });
+    return this.#service.delete({
+      action: `remove the VPC from the zone ${at.id}`,
+      path: pathIn(at, 'permitted_networks', id),
+    });
   }
 
   #list<T>(collection: string, item: z.ZodType<T>, call: Call): Promise<T[]> {
@@ -71,7 +90,10 @@ export class DnsServicesClient implements DnsClient {
       .transform((page) => ({ items: page[collection], total: page.total_count }))
       .pipe(z.object({ items: z.array(item), total: z.number() }));
     return allPages(async (offset = '0', held) => {
-      const { items, total } = await this.#service.get(schema, { ...call, query: { ...call.query, offset, limit: '200' } });
+      const { items, total } = await this.#service.get(schema, {
+        ...call,
+        query: { ...call.query, offset, limit: '200' },
+      });
       const more = items.length > 0 && held + items.length < total;
       return { items, next: more ? String(held + items.length) : undefined };
     });

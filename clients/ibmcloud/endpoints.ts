@@ -1,4 +1,4 @@
-import { ibmServices, type IbmEndpoints, type IbmService } from '../../api/powervs-input.js';
+import { ibmServices, type IbmEndpoints, type IbmService } from '../../api/powervs-names.js';
 import { regionOfZone } from '../../api/powervs-regions.js';
 import { blocked } from '../../api/problem.js';
 

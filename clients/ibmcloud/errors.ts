@@ -58,15 +58,28 @@ export function problemOf(error: unknown, { action, url, secrets }: Failed): Pro
 
 function classOf(status: number, retryAfter: string | undefined): Omit<ProblemFacts, 'message'> {
   if (status === 429) return { kind: 'fault', reason: 'RateLimited', retryAfterMs: retryAfterMs(retryAfter) };
-  if (status === 408 || status >= 500) return { kind: 'fault', reason: 'IBMCloudUnavailable', retryAfterMs: retryAfterMs(retryAfter) };
+  if (status === 408 || status >= 500)
+    return { kind: 'fault', reason: 'IBMCloudUnavailable', retryAfterMs: retryAfterMs(retryAfter) };
   if (status === 409) return { kind: 'fault', reason: 'IBMCloudBusy' };
   if (status === 401 || status === 403) {
-    return { kind: 'blocked', reason: 'AccessDenied', fix: "Grant that access to the owner of the worker's IC_API_KEY, then run the command again." };
+    return {
+      kind: 'blocked',
+      reason: 'AccessDenied',
+      fix: "Grant that access to the owner of the worker's IC_API_KEY, then run the command again.",
+    };
   }
   if (status === 404 || status === 410 || status < 400) {
-    return { kind: 'blocked', reason: 'NotFoundInIBMCloud', fix: "Check the region, the endpoints, and that IC_API_KEY is of the cluster's account." };
+    return {
+      kind: 'blocked',
+      reason: 'NotFoundInIBMCloud',
+      fix: "Check the region, the endpoints, and that IC_API_KEY is of the cluster's account.",
+    };
   }
-  return { kind: 'blocked', reason: 'RefusedByIBMCloud', fix: 'Mend what IBM Cloud names, then run the command again.' };
+  return {
+    kind: 'blocked',
+    reason: 'RefusedByIBMCloud',
+    fix: 'Mend what IBM Cloud names, then run the command again.',
+  };
 }
 
 /** The header holds seconds or a date. An hour is the most that is believed. */
@@ -76,10 +89,19 @@ function retryAfterMs(header: string | undefined): number | undefined {
 }
 
 const words = z.union([z.string(), z.number()]).optional().catch(undefined);
-const cause = z.object({ code: words, errorCode: words, error_code: words, description: words, message: words, errorMessage: words });
+const cause = z.object({
+  code: words,
+  errorCode: words,
+  error_code: words,
+  description: words,
+  message: words,
+  errorMessage: words,
+});
 
 /** Each service spells its errors in its own way, and a gateway answers in HTML. */
 function explanation(body: unknown): string {
-  const causes = z.object({ errors: z.array(cause) }).safeParse(body).data?.errors ?? [cause.safeParse(body).data ?? {}];
+  const causes = z.object({ errors: z.array(cause) }).safeParse(body).data?.errors ?? [
+    cause.safeParse(body).data ?? {},
+  ];
   return causes.map((each) => Object.values(each).filter(Boolean).join(': ')).join('; ');
 }

@@ -22,7 +22,11 @@ export class Iam {
     try {
       return (this.#latest = String(await this.#manager.getToken()));
     } catch (error) {
-      const problem = problemOf(error, { action: 'sign in to IBM Cloud', url, secrets: [apikey, encodeURIComponent(apikey)] });
+      const problem = problemOf(error, {
+        action: 'sign in to IBM Cloud',
+        url,
+        secrets: [apikey, encodeURIComponent(apikey)],
+      });
       if (!hasStatus(problem, 400, 401, 403)) throw problem;
       throw blocked('InvalidApiKey', problem.facts.message, {
         fix: "Set the worker's IC_API_KEY to a valid API key, restart it, and run the command again.",
@@ -41,6 +45,8 @@ export class Iam {
     const [, payload = ''] = (await this.token()).split('.');
     const id = claims.safeParse(JSON.parse(Buffer.from(payload, 'base64url').toString())).data?.account.bss;
     if (id) return id;
-    throw blocked('InvalidApiKey', 'The API key belongs to no account', { fix: "Set the worker's IC_API_KEY to a key of the cluster's account." });
+    throw blocked('InvalidApiKey', 'The API key belongs to no account', {
+      fix: "Set the worker's IC_API_KEY to a key of the cluster's account.",
+    });
   }
 }

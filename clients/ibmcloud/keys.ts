@@ -18,7 +18,9 @@ export class KeyClient {
   }
 
   async find(workspaceCRN: string, name: string): Promise<SshKey | undefined> {
-    return unlessGone(this.#service.get(key, { action: `read the SSH key ${name}`, ...(await this.#at(workspaceCRN, name)) }));
+    return unlessGone(
+      this.#service.get(key, { action: `read the SSH key ${name}`, ...(await this.#at(workspaceCRN, name)) }),
+    );
   }
 
   async create(workspaceCRN: string, body: SshKey): Promise<void> {
@@ -30,6 +32,9 @@ export class KeyClient {
   }
 
   async #at(workspaceCRN: string, ...rest: string[]): Promise<Pick<Call, 'path' | 'headers'>> {
-    return { path: ['pcloud', 'v1', 'tenants', await this.#iam.accountId(), 'sshkeys', ...rest], headers: { CRN: workspaceCRN } };
+    return {
+      path: ['pcloud', 'v1', 'tenants', await this.#iam.accountId(), 'sshkeys', ...rest],
+      headers: { CRN: workspaceCRN },
+    };
   }
 }

@@ -10,7 +10,7 @@ export interface Page<T> {
 export async function allPages<T>(read: (cursor: string | undefined, held: number) => Promise<Page<T>>): Promise<T[]> {
   const all: T[] = [];
   const asked = new Set<string>();
-  for (let cursor: string | undefined; ; ) {
+  for (let cursor: string | undefined; ;) {
     const { items, next } = await read(cursor, all.length);
     all.push(...items);
     if (next === undefined) return all;

@@ -35,19 +35,33 @@ export class ResourceClient {
   }
 
   instance(guid: string): Promise<Instance> {
-    return this.#service.get(instance, { action: `read the service instance ${guid}`, path: ['v2', 'resource_instances', guid] });
+    return this.#service.get(instance, {
+      action: `read the service instance ${guid}`,
+      path: ['v2', 'resource_instances', guid],
+    });
   }
 
   instances(filter: { resource_id: string; name?: string }): Promise<Instance[]> {
     return allPages(async (start) => {
-      const call = { action: 'list the service instances', path: ['v2', 'resource_instances'], query: { ...filter, limit: '100', start } };
-      const page = await this.#service.get(z.object({ resources: z.array(instance), next_url: z.string().nullish() }), call);
+      const call = {
+        action: 'list the service instances',
+        path: ['v2', 'resource_instances'],
+        query: { ...filter, limit: '100', start },
+      };
+      const page = await this.#service.get(
+        z.object({ resources: z.array(instance), next_url: z.string().nullish() }),
+        call,
+      );
       return { items: page.resources, next: startOf(page.next_url) };
     });
   }
 
   async groups(): Promise<ResourceGroup[]> {
-    const call = { action: 'list the resource groups', path: ['v2', 'resource_groups'], query: { account_id: await this.#iam.accountId() } };
+    const call = {
+      action: 'list the resource groups',
+      path: ['v2', 'resource_groups'],
+      query: { account_id: await this.#iam.accountId() },
+    };
     return (await this.#service.get(z.object({ resources: z.array(group) }), call)).resources;
   }
 }

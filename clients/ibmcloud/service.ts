@@ -47,9 +47,13 @@ export class Service {
     const parsed = schema.safeParse(await this.#send('GET', call));
     if (parsed.success) return parsed.data;
     // Read as an empty list, such an answer would cause a second create, or pass for "already deleted".
-    throw fault('UnexpectedAnswer', `Cannot ${call.action}: the answer of ${new URL(this.#options.url).host} has an unknown form`, {
-      fix: 'If this lasts, check the endpoint and any proxy on the way.',
-    });
+    throw fault(
+      'UnexpectedAnswer',
+      `Cannot ${call.action}: the answer of ${new URL(this.#options.url).host} has an unknown form`,
+      {
+        fix: 'If this lasts, check the endpoint and any proxy on the way.',
+      },
+    );
   }
 
   async post(call: Call): Promise<void> {
@@ -76,7 +80,12 @@ export class Service {
     };
     try {
       return await sdk.send(
-        { method, url: `/${call.path.map(encodeURIComponent).join('/')}`, qs: { ...query, ...call.query }, body: call.body },
+        {
+          method,
+          url: `/${call.path.map(encodeURIComponent).join('/')}`,
+          qs: { ...query, ...call.query },
+          body: call.body,
+        },
         // A write is seen through to its answer. Abandoned, it could land after the destroy that cancelled it.
         { serviceUrl: url, headers, axiosOptions: method === 'GET' ? { signal } : {} },
       );

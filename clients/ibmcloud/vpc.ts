@@ -8,7 +8,11 @@ export const vpcQuery = { version: '2026-03-24', generation: '2' };
 const named = z.object({ id: z.string(), name: z.string() });
 const next = z.object({ href: z.string() }).nullish();
 const vpc = named.extend({ crn: z.string(), default_security_group: named });
-const loadBalancer = named.extend({ hostname: z.string().optional(), provisioning_status: z.string(), pools: z.array(named).default([]) });
+const loadBalancer = named.extend({
+  hostname: z.string().optional(),
+  provisioning_status: z.string(),
+  pools: z.array(named).default([]),
+});
 const peer = z.object({ cidr_block: z.string().optional(), address: z.string().optional(), id: z.string().optional() });
 const rule = z.object({
   id: z.string(),
@@ -55,7 +59,10 @@ export class VpcClient {
   }
 
   async rules(group: Named): Promise<Rule[]> {
-    const call = { action: `list the rules of the security group ${group.name}`, path: ['security_groups', group.id, 'rules'] };
+    const call = {
+      action: `list the rules of the security group ${group.name}`,
+      path: ['security_groups', group.id, 'rules'],
+    };
     return (await this.#service.get(z.object({ rules: z.array(rule) }), call)).rules;
   }
 
@@ -65,7 +72,10 @@ export class VpcClient {
   }
 
   deleteRule(group: Named, { id, name }: Rule): Promise<void> {
-    return this.#service.delete({ action: `delete the rule ${name}`, path: ['security_groups', group.id, 'rules', id] });
+    return this.#service.delete({
+      action: `delete the rule ${name}`,
+      path: ['security_groups', group.id, 'rules', id],
+    });
   }
 
   loadBalancer(id: string): Promise<LoadBalancer> {

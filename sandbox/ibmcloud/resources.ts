@@ -15,12 +15,17 @@ export const resourceService: SimulatedService = {
           .filter(({ state }) => state === 'active' || state === 'provisioning')
           .filter((instance) => filters.every((field) => (query[field] ?? instance[field]) === instance[field]));
         const { items, next } = pageFrom(listed, query);
-        return { rows_count: items.length, next_url: next ? `/v2/resource_instances?start=${next}` : null, resources: items };
+        return {
+          rows_count: items.length,
+          next_url: next ? `/v2/resource_instances?start=${next}` : null,
+          resources: items,
+        };
       },
     },
     {
       on: 'GET /v2/resource_instances/:id',
-      answer: ({ account, params }) => found(account.instances.find(({ guid, crn }) => params.id === guid || params.id === crn)),
+      answer: ({ account, params }) =>
+        found(account.instances.find(({ guid, crn }) => params.id === guid || params.id === crn)),
     },
     {
       on: 'GET /v2/resource_groups',

@@ -54,7 +54,10 @@ export function found<T>(thing: T | undefined, code = 'not_found'): T {
 }
 
 export function withId<T extends { id: string }>(things: T[], id: string | undefined, code?: string): T {
-  return found(things.find((thing) => thing.id === id), code);
+  return found(
+    things.find((thing) => thing.id === id),
+    code,
+  );
 }
 
 export function remove<T>(things: T[], thing: T): void {
@@ -64,7 +67,11 @@ export function remove<T>(things: T[], thing: T): void {
 export function valid<T>(schema: z.ZodType<T>, value: unknown): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  throw new Refusal(400, 'bad_field', parsed.error.issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; '));
+  throw new Refusal(
+    400,
+    'bad_field',
+    parsed.error.issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; '),
+  );
 }
 
 /** A whole-number parameter within its bounds. */

@@ -13,10 +13,23 @@ function added<T>(things: T[], thing: T): T {
   return thing;
 }
 
-export function addInstance(account: Account, service: keyof typeof catalog, name: string, location = 'global'): Instance {
+export function addInstance(
+  account: Account,
+  service: keyof typeof catalog,
+  name: string,
+  location = 'global',
+): Instance {
   const guid = randomUUID();
   const crn = `crn:v1:bluemix:public:${service}:${location}:a/${ACCOUNT_ID}:${guid}::`;
-  return added(account.instances, { guid, crn, name, region_id: location, resource_id: catalog[service], resource_group_id: 'group-default', state: 'active' });
+  return added(account.instances, {
+    guid,
+    crn,
+    name,
+    region_id: location,
+    resource_id: catalog[service],
+    resource_group_id: 'group-default',
+    state: 'active',
+  });
 }
 
 export function addZone(account: Account, instance: Instance, name: string): Zone {
@@ -29,17 +42,43 @@ function addVpc(account: Account, name: string): Vpc {
   const group = { id: newId(`${name}-default`), name: `${name}-default` };
   const anywhere = { cidr_block: '0.0.0.0/0' };
   const rules = [
-    { id: newId('rule'), name: 'out', direction: 'outbound', protocol: 'icmp_tcp_udp', remote: anywhere, local: anywhere },
-    { id: newId('rule'), name: 'in', direction: 'inbound', protocol: 'icmp_tcp_udp', remote: { id: group.id }, local: anywhere },
+    {
+      id: newId('rule'),
+      name: 'out',
+      direction: 'outbound',
+      protocol: 'icmp_tcp_udp',
+      remote: anywhere,
+      local: anywhere,
+    },
+    {
+      id: newId('rule'),
+      name: 'in',
+      direction: 'inbound',
+      protocol: 'icmp_tcp_udp',
+      remote: { id: group.id },
+      local: anywhere,
+    },
   ];
-  return added(account.vpcs, { id, name, crn: `crn:v1:bluemix:public:is:us-south:a/${ACCOUNT_ID}::vpc:${id}`, default_security_group: group, rules });
+  return added(account.vpcs, {
+    id,
+    name,
+    crn: `crn:v1:bluemix:public:is:us-south:a/${ACCOUNT_ID}::vpc:${id}`,
+    default_security_group: group,
+    rules,
+  });
 }
 
 function addBalancer(account: Account, name: string, extraPort: number, masters: string[]): LoadBalancer {
   const pool = (poolName: string, port: number): LoadBalancer['pools'][number] => ({
     id: newId(poolName),
     name: poolName,
-    members: masters.map((address) => ({ id: newId('member'), port, target: { address }, health: 'ok', provisioning_status: 'active' })),
+    members: masters.map((address) => ({
+      id: newId('member'),
+      port,
+      target: { address },
+      health: 'ok',
+      provisioning_status: 'active',
+    })),
   });
   return added(account.loadBalancers, {
     id: newId(name),
@@ -70,13 +109,18 @@ export interface SeededCluster {
 }
 
 /** A cluster in dal10 with three masters. A zone or VPC of the same name is shared with the cluster that has it. */
-export function seedCluster(account: Account, { infraID, baseDomain, publish = 'External', vpcName = `vpc-${infraID}` }: ClusterSeed): SeededCluster {
+export function seedCluster(
+  account: Account,
+  { infraID, baseDomain, publish = 'External', vpcName = `vpc-${infraID}` }: ClusterSeed,
+): SeededCluster {
   const service = publish === 'External' ? 'internet-svcs' : 'dns-svcs';
   const instance = account.instances.find(({ name }) => name === service) ?? addInstance(account, service, service);
   const masterAddresses = ['192.168.0.11', '192.168.0.12', '192.168.0.13'];
   return {
     infraID,
-    zone: account.zones.find((zone) => zone.instance === instance && zone.name === baseDomain) ?? addZone(account, instance, baseDomain),
+    zone:
+      account.zones.find((zone) => zone.instance === instance && zone.name === baseDomain) ??
+      addZone(account, instance, baseDomain),
     vpc: account.vpcs.find(({ name }) => name === vpcName) ?? addVpc(account, vpcName),
     publicBalancer: addBalancer(account, `${infraID}-loadbalancer`, 22, masterAddresses),
     internalBalancer: addBalancer(account, `${infraID}-loadbalancer-int`, 22_623, masterAddresses),

@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ibmServices, type IbmService } from '../../api/powervs-input.js';
+import { ibmServices, type IbmService } from '../../api/powervs-names.js';
 import { cisService, dnsServicesService } from './dns.js';
 import { iamService } from './iam.js';
 import { powerService } from './power.js';
@@ -53,7 +53,9 @@ export class IbmCloudSimulator {
   busyMs = 150;
 
   readonly #faults: Fault[] = [];
-  readonly #server = createServer((request, response) => void this.#serve(request, response).catch(() => response.destroy()));
+  readonly #server = createServer(
+    (request, response) => void this.#serve(request, response).catch(() => response.destroy()),
+  );
   readonly #services: Record<IbmService, SimulatedService> = {
     IAM: iamService(this.apiKey, (token) => this.tokens.set(token, true)),
     VPC: vpcService,
@@ -80,7 +82,12 @@ export class IbmCloudSimulator {
 
   /** The variables that point a worker here. */
   get env(): Record<'IC_API_KEY' | 'SLIPWAY_IBM_ENDPOINT', string> {
-    return { IC_API_KEY: this.apiKey, SLIPWAY_IBM_ENDPOINT: Object.entries(this.endpoints).map(([name, url]) => `${name}=${url}`).join(',') };
+    return {
+      IC_API_KEY: this.apiKey,
+      SLIPWAY_IBM_ENDPOINT: Object.entries(this.endpoints)
+        .map(([name, url]) => `${name}=${url}`)
+        .join(','),
+    };
   }
 
   inject(kind: FaultKind, on: RegExp, times = 1): Fault {
@@ -114,15 +121,18 @@ export class IbmCloudSimulator {
 
     const reply = (status: number, content: string | undefined, type = 'application/json'): void => {
       if (fault?.kind === 'dropped') response.destroy();
-      else if (fault?.kind !== 'held') response.writeHead((entry.status = status), { 'Content-Type': type }).end(content);
+      else if (fault?.kind !== 'held')
+        response.writeHead((entry.status = status), { 'Content-Type': type }).end(content);
     };
     if (!service) return reply(404, 'No such service', 'text/plain');
-    if (fault?.kind === 'html-502') return reply(502, '<html><body><h1>502 Bad Gateway</h1></body></html>', 'text/html');
+    if (fault?.kind === 'html-502')
+      return reply(502, '<html><body><h1>502 Bad Gateway</h1></body></html>', 'text/html');
     try {
       settle(this.account);
       const token = request.headers.authorization?.replace(/^Bearer /, '') ?? '';
       if (fault) this.#strike(fault.kind, token);
-      if (!isSignIn && !this.tokens.get(token)) throw new Refusal(401, token ? 'token_invalid' : 'token_missing', 'The token is not valid.');
+      if (!isSignIn && !this.tokens.get(token))
+        throw new Refusal(401, token ? 'token_invalid' : 'token_missing', 'The token is not valid.');
       const { status, answer } = this.#answer(service, request, url, body);
       reply(status, JSON.stringify(answer));
     } catch (error) {
@@ -140,14 +150,26 @@ export class IbmCloudSimulator {
     if (kind === 'busy') for (const balancer of this.account.loadBalancers) keepBusy(balancer, this.busyMs);
   }
 
-  #answer(service: SimulatedService, { method = '', headers }: IncomingMessage, url: URL, content: string): { status: number; answer: unknown } {
+  #answer(
+    service: SimulatedService,
+    { method = '', headers }: IncomingMessage,
+    url: URL,
+    content: string,
+  ): { status: number; answer: unknown } {
     for (const route of service.routes) {
       const params = match(route, method, url.pathname.slice(service.prefix.length));
       if (!params) continue;
       const query = Object.fromEntries(url.searchParams);
       const unknown = Object.keys(query).find((name) => !route.query?.includes(name) && !service.query?.includes(name));
       if (unknown) throw new Refusal(400, 'bad_parameter', `There is no parameter ${unknown}.`);
-      const call: Call = { account: this.account, params, query, headers, body: parseBody(content, headers['content-type']), busyMs: this.busyMs };
+      const call: Call = {
+        account: this.account,
+        params,
+        query,
+        headers,
+        body: parseBody(content, headers['content-type']),
+        busyMs: this.busyMs,
+      };
       service.check?.(call);
       return { status: route.status ?? 200, answer: route.answer(call) };
     }
