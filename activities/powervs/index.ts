@@ -13,6 +13,7 @@ import type {
 } from '../../api/powervs.js';
 import { blocked } from '../../api/problem.js';
 import type { IbmAccount } from '../../clients/ibmcloud/index.js';
+import { orElse } from '../runs.js';
 import { asActivities, type StepContext } from '../steps.js';
 import type { Work } from './converge.js';
 import { ensureKey, removeKey } from './key.js';
@@ -145,8 +146,8 @@ async function addressInEarlierRuns({ infraID }: PowerVSCluster, signal: AbortSi
   const { workflow } = Context.current().client;
   for await (const { workflowId, runId } of workflow.list({ query: `WorkflowId = 'powervs/${infraID}'` })) {
     signal.throwIfAborted();
-    const { events } = await workflow.getHandle(workflowId, runId).fetchHistory();
-    for (const event of events ?? []) {
+    const history = await orElse(workflow.getHandle(workflowId, runId).fetchHistory(), undefined);
+    for (const event of history?.events ?? []) {
       const [payload] = event.activityTaskScheduledEventAttributes?.input?.payloads ?? [];
       const address =
         payload && defaultPayloadConverter.fromPayload<{ address?: string } | undefined>(payload)?.address;

@@ -37,12 +37,16 @@ export function planRules(
   rules: Rule[],
 ): { stale: Rule[]; missing: WantedRule[] } {
   const own = ownRules(infraID, rules);
+  const isRight = (rule: Rule, source: string): boolean =>
+    sourceOf(rule) === source &&
+    wantedRules(infraID, source).some((each) => each.name === rule.name && allows(rule, each));
   // A repair that forgets --source-cidr must not open to the world what an earlier run had narrowed.
-  const source = sourceCIDR ?? own.map(sourceOf).find((each) => each !== undefined && each !== ANYWHERE) ?? ANYWHERE;
+  const narrowed = own
+    .map(sourceOf)
+    .find((each) => each && each !== ANYWHERE && own.some((rule) => isRight(rule, each)));
+  const source = sourceCIDR ?? narrowed ?? ANYWHERE;
   const wanted = wantedRules(infraID, source);
-  const right = own.filter(
-    (rule) => sourceOf(rule) === source && wanted.some((each) => each.name === rule.name && allows(rule, each)),
-  );
+  const right = own.filter((rule) => isRight(rule, source));
   // Another cluster's rule goes with that cluster, so it cannot be relied on.
   const lasting = [...right, ...rules.filter(({ name }) => !name?.startsWith('slipway-'))];
   return {

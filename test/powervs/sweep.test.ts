@@ -54,12 +54,13 @@ async function sweep(kind: FaultKind, all: Case[], meanwhile?: (faults: Fault[])
   for (const { cluster } of all) expect(madeFor(ibm, cluster)).toEqual(NOTHING);
 
   // The simulator refuses a second copy of most things, so the end state alone would hide a blind repeat.
-  expect(
-    ibm.log.filter(
-      ({ isWrite, fault, status, line }) =>
-        isWrite && !fault && status! >= 400 && !(kind === 'busy' && line.includes('/members') && status === 409),
-    ),
-  ).toEqual([]);
+  const refused = ibm.log.filter(({ isWrite, fault, status }) => isWrite && !fault && status! >= 400);
+  // These two faults also strike the writes that run beside the chosen one.
+  const bystanders = refused.filter(
+    ({ status, line }) =>
+      (kind === 'revoked-token' && status === 401) || (kind === 'busy' && status === 409 && line.includes('/members')),
+  );
+  expect(refused).toEqual(bystanders);
 }
 
 test('the sweep covers every write', async () => {
