@@ -394,6 +394,19 @@ test('with no API server, the state file is enough to repair and to destroy', as
   });
 });
 
+test('bad input exits 2, and status lists a run but no dry run', async () => {
+  const cluster = await stack.ready('listed');
+  const dir = installerDir(stack.dir, cluster);
+  expect(await powervs('provision', '--dir', dir, '--source-cidr', '10.0.0.1/8')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('no host bits'),
+  });
+  await provision(cluster, { dryRun: true });
+  await provision(cluster);
+  const listed = async () => (await stack.slipway.listWithoutObjects()).filter(({ id }) => id.startsWith(cluster.id));
+  await expect.poll(listed).toMatchObject([{ id: cluster.id, state: 'Ready' }]);
+});
+
 test('an endpoint in the input gets no request', async () => {
   const cluster = await stack.ready('lured');
   const other = await IbmCloudSimulator.start();
