@@ -1,8 +1,10 @@
 // What a worker of your own needs in order to run slipway's lifecycles.
 export { ContentCache } from '../clients/cache.js';
+export { IbmAccount } from '../clients/ibmcloud/index.js';
 export { Kube } from '../clients/kubernetes/index.js';
 export { OciClient } from '../clients/oci/index.js';
 export { createHandOverActivities, type HandOverActivities } from './hand-over.js';
 export { Runs } from './runs.js';
 
 export { createCatalogActivities, inCluster, type CatalogActivities } from './catalog/index.js';
+export { createPowerVSActivities, type PowerVSActivities } from './powervs/index.js';

@@ -1,8 +1,13 @@
 import { syncCatalogSpec } from './catalog.js';
+import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from './powervs.js';
 
 /** Every workflow type, by name. */
 export const workflowSpecs = {
   syncCatalog: syncCatalogSpec,
+  provisionPowerVS: provisionPowerVSSpec,
+  removePowerVSBootstrap: removePowerVSBootstrapSpec,
+  destroyPowerVS: destroyPowerVSSpec,
 };
 
 export type * from './catalog.js';
+export type * from './powervs.js';

@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { blocked } from '../api/problem.js';
 import { applyManifests, Kube, parseManifests } from '../clients/kubernetes/index.js';
 import { crdsText } from '../starters/crds.js';
+import { IbmCloudSimulator } from './ibmcloud/index.js';
 import { startSandbox, type Sandbox, type SandboxOptions } from './index.js';
 import { LOOPBACK, rememberedPort, retryOnPortRace } from './ports.js';
 import { answersOk } from './probe.js';
@@ -17,6 +18,8 @@ export const cliPath = fileURLToPath(new URL('../starters/cli/main.js', import.m
 export interface Stack extends Omit<Sandbox, 'env'> {
   env: Sandbox['env'] & Record<string, string>;
   workerLog: string;
+  /** What the worker takes for IBM Cloud. */
+  ibmCloud: IbmCloudSimulator;
   /** Resolves when `stop` aborts, and rejects if the worker dies first. */
   stopped: Promise<void>;
   /** Has something else stopped along with the stack. */
@@ -35,6 +38,8 @@ export async function withStack(
   const stops = [(): Promise<void> => sandbox.stop()];
   try {
     await installCrds(sandbox);
+    const ibmCloud = await IbmCloudSimulator.start();
+    stops.unshift(() => ibmCloud.stop());
     const env: Stack['env'] = { ...sandbox.env };
     const workerLog = join(sandbox.dir, 'worker.log');
     const worker = await retryOnPortRace(async () => {
@@ -45,6 +50,7 @@ export async function withStack(
       const workerEnv = {
         ...withoutCredentials(process.env),
         SLIPWAY_ALLOWED_REGISTRIES: `ghcr.io,${sandbox.registry.host}`,
+        ...ibmCloud.env,
         ...env,
       };
       return startServer({ program: process.execPath, args, logFile: workerLog, env: workerEnv }, () =>
@@ -58,7 +64,7 @@ export async function withStack(
     });
     const stopped = Promise.race([aborted, died]);
     await Promise.race([
-      body({ ...sandbox, env, workerLog, stopped, onStop: (stop) => void stops.unshift(stop) }),
+      body({ ...sandbox, env, workerLog, ibmCloud, stopped, onStop: (stop) => void stops.unshift(stop) }),
       stopped,
     ]);
   } finally {

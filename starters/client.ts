@@ -6,6 +6,7 @@ import { parseInput } from '../api/input.js';
 import { keyOf, type KubeObject } from '../api/kubernetes.js';
 import { activityQueue } from '../api/lifecycles.js';
 import { isPaused, pausedAnnotation } from '../api/outcome.js';
+import { dryRunSuffix } from '../api/powervs.js';
 import { blocked, isProblem, Problem, type ProblemFacts } from '../api/problem.js';
 import { requestFor, type RunRequest, type WorkflowSpec } from '../api/runs.js';
 import { isSitePart, parseId, workerLifecycleOf } from '../api/targets.js';
@@ -85,7 +86,7 @@ export class Slipway {
     const ids = new Set<string>();
     for await (const { workflowId } of client.workflow.list({ query: "WorkflowId STARTS_WITH 'powervs/'" })) {
       // A Schedule's runs end in a time, and only hand over.
-      if (!workflowId.endsWith('Z')) ids.add(workflowId);
+      if (!workflowId.endsWith('Z') && !workflowId.endsWith(dryRunSuffix)) ids.add(workflowId);
     }
     const rows = [...ids].map(async (id) => {
       const run = await describeRun(client, id);

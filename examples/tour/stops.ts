@@ -1,4 +1,5 @@
 import { showCatalog } from '../catalog/tour.js';
+import { showPowerVS } from '../powervs/tour.js';
 import type { Tour } from './tour.js';
 
-export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog];
+export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPowerVS];

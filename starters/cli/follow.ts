@@ -94,8 +94,9 @@ export async function follow(
       looks.flatMap((status) => (status && open.has(status.id) ? [status] : [])),
       open.size,
     );
-    const absent =
-      ids[0] && Date.now() - startedAt > 2000 && looks[0]?.state === 'Pending' && (await slipway.missingWorker(ids[0]));
+    // A PowerVS run has no object to stay Pending.
+    const untouched = looks[0]?.state === 'Pending' || ids[0]?.startsWith('powervs/');
+    const absent = ids[0] && Date.now() - startedAt > 2000 && untouched && (await slipway.missingWorker(ids[0]));
     if (absent && !warned.has(absent)) view.say(absent);
     if (absent) warned.add(absent);
   }

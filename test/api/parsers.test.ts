@@ -18,7 +18,7 @@ test('a duration is the sum of its parts', () => {
       fc.nat(99),
       fc.nat(99),
       fc.nat(99),
-      (h, m, s) => void expect(parseDuration(`${h}h${m}m${s}s`)).toBe(((h * 60 + m) * 60 + s) * 1000),
+      (h, m, s) => expect(parseDuration(`${h}h${m}m${s}s`)).toBe(((h * 60 + m) * 60 + s) * 1000),
     ),
     seeded,
   );
@@ -33,7 +33,7 @@ test('a duration as printed reads back within a twentieth', () => {
   fc.assert(
     fc.property(
       fc.nat(2 ** 31 - 1),
-      (ms) => void expect(Math.abs(parseDuration(formatDuration(ms))! - ms)).toBeLessThanOrEqual(ms / 20),
+      (ms) => expect(Math.abs(parseDuration(formatDuration(ms))! - ms)).toBeLessThanOrEqual(ms / 20),
     ),
     seeded,
   );
@@ -59,7 +59,7 @@ test('an ID gives back its target', () => {
     }),
   );
   fc.assert(
-    fc.property(targets, (given) => void expect(parseId(idOf(given.lifecycle, given.target))).toEqual(given)),
+    fc.property(targets, (given) => expect(parseId(idOf(given.lifecycle, given.target))).toEqual(given)),
     seeded,
   );
 });

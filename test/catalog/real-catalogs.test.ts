@@ -76,7 +76,7 @@ function expectedContent(name: string) {
 }
 
 describe.for(['our', "upstream's"])('the real catalogs, on %s CRDs', (crds) => {
-  if (missing) return void test('are published', ({ skip }) => skip(missing));
+  if (missing) return test('are published', ({ skip }) => skip(missing));
   let stack: Stack;
   let registry: DockerRegistry;
   const images: Record<string, string> = {};

@@ -2,11 +2,13 @@ import { blocked, messageOf } from '../../api/problem.js';
 import { catalogFlags } from './catalog.js';
 import { commonFlags } from './common.js';
 import type { Flag, SettingsOf } from './flag.js';
+import { powervsFlags } from './powervs.js';
 
 /** A worker accepts every flag, whichever lifecycles it runs. */
 export const workerFlags = {
   ...commonFlags,
   ...catalogFlags,
+  ...powervsFlags,
 };
 
 export type Settings = SettingsOf<typeof workerFlags>;
