@@ -5,7 +5,6 @@ import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
 import type { RunRequest } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { RunHandle, Slipway, Status } from '../client.js';
-import { waitOf } from './render.js';
 import { print, printJson, say, table, untilStopped } from './terminal.js';
 import { liveView, plainView } from './views.js';
 
@@ -59,7 +58,7 @@ export async function follow(
       followed.set(id, {
         id,
         state: status.state,
-        message: waitOf(status.run) ?? explain(status),
+        message: explain((status.run?.status === 'RUNNING' && status.run.problem) || status),
         warnings: status.warnings,
         ...ends.get(id),
       });

@@ -14,11 +14,8 @@ const name = fc.stringMatching(/^[a-z]([a-z0-9-]{0,8}[a-z0-9])?$/);
 
 test('a duration is the sum of its parts', () => {
   fc.assert(
-    fc.property(
-      fc.nat(99),
-      fc.nat(99),
-      fc.nat(99),
-      (h, m, s) => expect(parseDuration(`${h}h${m}m${s}s`)).toBe(((h * 60 + m) * 60 + s) * 1000),
+    fc.property(fc.nat(99), fc.nat(99), fc.nat(99), (h, m, s) =>
+      expect(parseDuration(`${h}h${m}m${s}s`)).toBe(((h * 60 + m) * 60 + s) * 1000),
     ),
     seeded,
   );
@@ -31,9 +28,8 @@ test.for(['', '5', 'h', '-1h', '1h 30m', '1hour', 'x1h'])('"%s" is no duration',
 
 test('a duration as printed reads back within a twentieth', () => {
   fc.assert(
-    fc.property(
-      fc.nat(2 ** 31 - 1),
-      (ms) => expect(Math.abs(parseDuration(formatDuration(ms))! - ms)).toBeLessThanOrEqual(ms / 20),
+    fc.property(fc.nat(2 ** 31 - 1), (ms) =>
+      expect(Math.abs(parseDuration(formatDuration(ms))! - ms)).toBeLessThanOrEqual(ms / 20),
     ),
     seeded,
   );

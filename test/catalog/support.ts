@@ -66,9 +66,9 @@ export async function objectsOf(kube: Kube, catalog: string) {
 export async function contentOf(kube: Kube, catalog: string) {
   const byName = (objects: any[]) =>
     Object.fromEntries(
-      objects.map(({ metadata, spec: { catalogSource: _, ...spec } }) => [
+      objects.map(({ metadata, spec }) => [
         metadata.annotations['slipway.dev/name'],
-        spec,
+        { ...spec, catalogSource: undefined },
       ]),
     );
   const objects = await objectsOf(kube, catalog);

@@ -1,0 +1,151 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { secrets } from '../../api/kubernetes.js';
+import { lifecycles } from '../../api/lifecycles.js';
+import { applyManifests, Kube, loadContext } from '../../clients/kubernetes/index.js';
+import { parseYaml } from '../../clients/yaml.js';
+import { freePort } from '../../sandbox/ports.js';
+import { supervise } from '../../sandbox/process.js';
+import { settingsFrom } from '../../workers/flags/index.js';
+import { catalogSource } from '../catalog/support.js';
+import { chartToken, hasHelm, helm, NO_HELM, renderChart } from '../support/chart.js';
+import { whichProgram } from '../support/hosts/root.js';
+import { eventually, startStack, type Stack } from '../support/stack.js';
+
+let stack: Stack;
+
+beforeAll(async () => {
+  if (hasHelm) stack = await startStack({ crds: ['catalog'] });
+});
+beforeEach(({ skip }) => skip(!hasHelm, NO_HELM));
+afterAll(() => stack?.stop());
+
+const everything = {
+  lifecycles,
+  namespaces: ['default'],
+  pullSecrets: ['slipway/pull'],
+  caConfigMap: 'cas',
+  proxy: { https: 'http://proxy:3128', noProxy: 'temporal' },
+  catalog: { unpack: 'job', jobNamespace: 'slipway' },
+  temporal: {
+    address: 'temporal:7233',
+    apiKeySecret: 'key',
+    tls: { enabled: true, clientSecret: 'client', caSecret: 'client', serverName: 'temporal' },
+  },
+  pxe: {
+    serviceUrl: 'http://192.0.2.1:8082',
+    httpBoot: true,
+    allowedRegistries: ['a.example', 'b.example'],
+    service: { type: 'NodePort' },
+  },
+  extraArgs: ['--log-level=debug'],
+};
+
+async function clientAs(release: string, values: object) {
+  const client = Kube.of({
+    ...(await loadContext(stack.env)),
+    user: { token: await chartToken(stack.kube, release, values) },
+  });
+  onTestFinished(() => client.close());
+  return client;
+}
+
+test('the chart passes helm lint, and refuses a missing or misspelt value by name', async () => {
+  expect(await helm(['lint', '--strict'], { ...everything, monitoring: { podMonitor: true, alerts: true } })).toContain(
+    '0 chart(s) failed',
+  );
+  await expect(helm(['template', 'a'], {})).rejects.toThrow('Set lifecycles');
+  await expect(helm(['template', 'a'], { lifecycles: ['catlog'] })).rejects.toThrow(/lifecycles/);
+  await expect(helm(['template', 'a'], { lifecycles: ['catalog'], replica: 1 })).rejects.toThrow(/replica/);
+});
+
+test("a real API server takes every object, and the workers' pod under the restricted profile", async () => {
+  await stack.apply({
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name: 'slipway', labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } },
+  });
+  const applied: any[] = [];
+  for await (const { object } of applyManifests(stack.kube, await renderChart('full', everything), {}))
+    applied.push(object);
+  const { replicas, template } = applied.find(({ kind }) => kind === 'Deployment').spec;
+  await stack.apply({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { namespace: 'slipway', name: 'worker' },
+    spec: template.spec,
+  });
+
+  expect(replicas).toBe(2);
+  expect(applied.map(({ kind }) => kind)).toEqual(
+    expect.arrayContaining(['Service', 'PodDisruptionBudget', 'Role', 'ClusterRole']),
+  );
+  const env = Object.fromEntries(template.spec.containers[0].env.map(({ name, value }: any) => [name, value]));
+  expect(settingsFrom({}, env)).toMatchObject({
+    lifecycles,
+    namespaces: ['default'],
+    healthListen: { port: 8081 },
+    catalogUnpack: 'job',
+    httpBoot: true,
+    allowedRegistries: ['a.example', 'b.example'],
+    caFile: '/etc/slipway/ca/ca.crt',
+  });
+});
+
+test('a catalog-only worker can read its pull Secret and no other', async () => {
+  const client = await clientAs('catalog-only', { lifecycles: ['catalog'], pullSecrets: ['slipway/pull'] });
+  const secret = (namespace: string, name: string) => ({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { namespace, name },
+  });
+  await stack.apply(secret('slipway', 'pull'), secret('slipway', 'other'), secret('default', 'pull'));
+
+  await eventually(async () => expect(await client.get(secrets, { namespace: 'slipway', name: 'pull' })).toBeDefined());
+  await expect(client.get(secrets, { namespace: 'default', name: 'pull' })).rejects.toMatchObject({ status: 403 });
+  await expect(client.get(secrets, { namespace: 'slipway', name: 'other' })).rejects.toMatchObject({ status: 403 });
+  await expect(client.list(secrets)).rejects.toMatchObject({ status: 403 });
+});
+
+test('with namespaces, no lifecycle reaches the Secrets of another', async () => {
+  const client = await clientAs('limited', { lifecycles, namespaces: ['team-a'] });
+
+  await eventually(async () => expect(await client.list(secrets, { namespace: 'team-a' })).toEqual([]));
+  await expect(client.list(secrets, { namespace: 'default' })).rejects.toMatchObject({ status: 403 });
+});
+
+test('every alert links to an entry of the runbook', () => {
+  const { rules } = (parseYaml(readFileSync('deploy/chart/alerts.yaml', 'utf8'), 'alerts') as any).groups[0];
+  const entries = [...readFileSync('docs/runbook.md', 'utf8').matchAll(/^## (.*)/gm)].map(
+    ([, title]) => `docs/runbook.md#${title!.toLowerCase()}`,
+  );
+
+  expect(rules.map(({ annotations }: any) => annotations.runbook_url)).toEqual(entries);
+});
+
+test('a real Prometheus that scrapes a worker raises the alert for a failed object, and no other', async ({ skip }) => {
+  const prometheus = whichProgram('prometheus');
+  skip(!prometheus && !process.env.CI, 'prometheus is not installed');
+  const worker = await stack.startWorker('catalog');
+  await stack.apply(catalogSource('bad', 'Not An Image'));
+  const [config, address] = [join(stack.dir, 'prometheus.json'), `127.0.0.1:${await freePort()}`];
+  const scrape = { job_name: 'slipway', static_configs: [{ targets: [new URL(worker.healthUrl).host] }] };
+  const rules = join(process.cwd(), 'deploy/chart/alerts.yaml');
+  writeFileSync(
+    config,
+    JSON.stringify({
+      global: { scrape_interval: '2s', evaluation_interval: '2s' },
+      rule_files: [rules],
+      scrape_configs: [scrape],
+    }),
+  );
+  const args = [`--config.file=${config}`, `--storage.tsdb.path=${stack.dir}/tsdb`, `--web.listen-address=${address}`];
+  const server = supervise({ program: prometheus!, args, logFile: join(stack.dir, 'prometheus.log') });
+  onTestFinished(() => server.kill());
+
+  await eventually(async () => {
+    const { data }: any = await (await fetch(`http://${address}/api/v1/alerts`)).json();
+    expect(data.alerts).toMatchObject([{ labels: { alertname: 'SlipwayObjectFailed', lifecycle: 'catalog' } }]);
+  });
+});
