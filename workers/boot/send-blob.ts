@@ -1,0 +1,61 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { LayerAddress } from '../../activities/pxe/urls.js';
+import type { BlobReader, Blobs } from './blobs.js';
+
+/** Each answer reuses one buffer of this size, so memory grows with the machines and not with the blob. */
+const bufferBytes = 2 ** 19;
+const stalledAfterMs = 120_000;
+
+/** The bytes from `start` up to, but without, `end`. A header that is not one valid range is ignored, as HTTP allows. */
+export function parseRange(
+  header: string | undefined,
+  size: number,
+): { start: number; end: number } | 'unsatisfiable' | undefined {
+  const [, first, last] = /^bytes=(\d*)-(\d*)$/i.exec(header ?? '') ?? [];
+  if ((!first && !last) || (first && last && Number(last) < Number(first))) return undefined;
+  const start = first ? Number(first) : Math.max(0, size - Number(last));
+  const end = first && last ? Math.min(size, Number(last) + 1) : size;
+  return start < end ? { start, end } : 'unsatisfiable';
+}
+
+export async function sendBlob(
+  { method, headers }: IncomingMessage,
+  response: ServerResponse,
+  { blobs, address, type }: { blobs: Blobs; address: LayerAddress; type: string },
+): Promise<void> {
+  const etag = `"${address.digest}"`;
+  const wanted = (headers['if-range'] ?? etag) === etag ? headers.range : undefined;
+  // A part cannot be spoilt by holding back the last byte, so it waits for the check of the whole.
+  const blob = await blobs.open(address, { early: wanted === undefined });
+  try {
+    const range = parseRange(wanted, blob.size);
+    if (range === 'unsatisfiable')
+      return void response.writeHead(416, { 'content-range': `bytes */${blob.size}` }).end();
+    const { start, end } = range ?? { start: 0, end: blob.size };
+    response.writeHead(range ? 206 : 200, {
+      'content-type': type,
+      'content-length': end - start,
+      'accept-ranges': 'bytes',
+      etag,
+      ...(range && { 'content-range': `bytes ${start}-${end - 1}/${blob.size}` }),
+    });
+    if (method !== 'HEAD') await copy(blob, start, end, response);
+    response.end();
+  } finally {
+    await blob.close();
+  }
+}
+
+async function copy(blob: BlobReader, start: number, end: number, response: ServerResponse): Promise<void> {
+  const buffer = Buffer.allocUnsafe(Math.min(bufferBytes, end - start));
+  let wake: (() => void) | undefined;
+  response.setTimeout(stalledAfterMs, () => response.destroy()).once('close', () => wake?.());
+  for (let position = start; position < end && !response.destroyed;) {
+    const length = await blob.read(buffer.subarray(0, end - position), position);
+    position += length;
+    await new Promise<void>((resolve) => {
+      wake = resolve;
+      response.write(buffer.subarray(0, length), () => resolve());
+    });
+  }
+}
