@@ -23,9 +23,10 @@ const MODULES =
 const init = (afterBoot: string) => `#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /dev /root /run /tmp /usr/bin /usr/sbin /sbin
 /bin/busybox --install -s
-export PATH=/bin:/sbin:/usr/bin:/usr/sbin
+export PATH=/bin:/sbin:/usr/bin:/usr/sbin:/run/bin
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev
 exec >/dev/ttyS0 2>&1
+dmesg -n 1
 (
   set -e
   for module in ${MODULES}; do insmod /modules/$module.ko; done
@@ -35,7 +36,11 @@ exec >/dev/ttyS0 2>&1
   mount -t squashfs -o loop /root.squashfs /root
   for each in proc dev; do mount --bind /$each /root/$each; done
   mount -t tmpfs tmpfs /root/run
-  mkdir /root/run/sysroot
+  # Debian's Ignition insists on SELinux labels, which this guest has no use for.
+  mkdir -p /root/run/sysroot/etc/selinux /root/run/bin
+  echo SELINUXTYPE=none >/root/run/sysroot/etc/selinux/config
+  cp /bin/busybox /root/run/bin/
+  printf '#!/run/bin/busybox true\\n' >/root/run/bin/setfiles; chmod +x /root/run/bin/setfiles
   for stage in fetch files; do
     chroot /root /ignition -platform metal -stage $stage -root /run/sysroot -config-cache /run/config.json -log-to-stdout
   done
