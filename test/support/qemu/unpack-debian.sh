@@ -6,7 +6,10 @@ dir=${SLIPWAY_GUEST_DIR:-$HOME/.cache/slipway-guest}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-apt-get download ignition "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')"
+download() {
+  apt-get download ignition "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')"
+}
+download || { apt-get update -qq && download; }
 for deb in *.deb; do dpkg-deb -x "$deb" root; done
 mkdir -p "$(dirname "$dir")"
 mv -T root "$dir"
