@@ -23,7 +23,7 @@ interface Shared {
 
 /** Spares a client that asks for range after range a check of the whole file each time. */
 const lingerMs = 5000;
-const pollMs = 25;
+const pollMs = 50;
 
 export class Blobs {
   readonly #oci: OciClient;
@@ -112,8 +112,9 @@ function growingReader(
       while (!shared.settled) {
         const length = Math.min(buffer.length, size - 1 - position);
         const { bytesRead } = await file.read(buffer, 0, length, position);
+        // Readers that chased every few bytes would leave the download little time.
+        if (bytesRead < buffer.length) await sleep(pollMs);
         if (bytesRead > 0) return bytesRead;
-        await sleep(pollMs);
       }
       const [ours, verified] = await Promise.all([file.stat(), shared.verified.then((whole) => whole.stat())]);
       if (ours.ino !== verified.ino || verified.size !== size) throw new Error('the download had to start again');

@@ -3,7 +3,7 @@ import type { LayerAddress } from '../../activities/pxe/urls.js';
 import type { BlobReader, Blobs } from './blobs.js';
 
 /** Each answer reuses one buffer of this size, so memory grows with the machines and not with the blob. */
-const bufferBytes = 2 ** 19;
+const bufferBytes = 2 ** 20;
 const stalledAfterMs = 120_000;
 
 /** The bytes from `start` up to, but without, `end`. A header that is not one valid range is ignored, as HTTP allows. */
