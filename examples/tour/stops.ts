@@ -1,5 +1,6 @@
 import { showCatalog } from '../catalog/tour.js';
 import { showPowerVS } from '../powervs/tour.js';
+import { showPxe } from '../pxe/tour.js';
 import type { Tour } from './tour.js';
 
-export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPowerVS];
+export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPxe, showPowerVS];

@@ -3,11 +3,13 @@ import { catalogFlags } from './catalog.js';
 import { commonFlags } from './common.js';
 import type { Flag, SettingsOf } from './flag.js';
 import { powervsFlags } from './powervs.js';
+import { pxeFlags } from './pxe.js';
 
 /** A worker accepts every flag, whichever lifecycles it runs. */
 export const workerFlags = {
   ...commonFlags,
   ...catalogFlags,
+  ...pxeFlags,
   ...powervsFlags,
 };
 

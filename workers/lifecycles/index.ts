@@ -6,5 +6,6 @@ type Wiring = (context: WorkerContext) => Promise<LifecycleParts>;
 /** Imported on demand, so that a worker holds only the libraries of the lifecycles that it runs. */
 export const wirings: Partial<Record<Lifecycle, () => Promise<Wiring>>> = {
   catalog: async () => (await import('./catalog.js')).catalog,
+  pxe: async () => (await import('./pxe.js')).pxe,
   powervs: async () => (await import('./powervs.js')).powervs,
 };
