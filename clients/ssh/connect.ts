@@ -112,7 +112,7 @@ function hostKeyChanged(where: string, shown: HostKey, trusted: readonly HostKey
 }
 
 function unreachable(address: SshAddress, error: unknown): Problem {
-  const { code, message = 'no reason given' } = error as NodeJS.ErrnoException;
+  const { code, message } = error as NodeJS.ErrnoException;
   const text = `${nameOfAddress(address)} does not answer on SSH (${code ?? message})`;
   // Both sides speak SSH, but share no algorithm.
   if (/no matching/i.test(message)) return fault('HandshakeFailed', text, { fix: "Check the host's sshd settings." });

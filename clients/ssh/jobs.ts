@@ -55,6 +55,24 @@ export async function runJob(session: Session, job: Job): Promise<JobEnd> {
   return current;
 }
 
+/** For a script that is safe to run again, but not twice at once: waits for a run that is under way, then runs it. */
+export async function runRepeatableJob(
+  session: Session,
+  name: string,
+  timeoutSec: number,
+  script: string,
+): Promise<{ key: string; code: number }> {
+  const last = await lastJobNumber(session, name);
+  if (last > 0) await runJob(session, { key: `${name}-${last}`, timeoutSec, prepare: () => script });
+
+  const key = `${name}-${last + 1}`;
+  const end = await runJob(session, { key, timeoutSec, prepare: () => script });
+  if (end.state === 'interrupted') throw fault('JobInterrupted', `Job ${key} was interrupted on ${session.where}`);
+  // Otherwise a script that keeps failing would fill the disk with its logs.
+  if (last > 2) await session.run('remove an old job', sh`rm -rf ${jobFolder(`${name}-${last - 2}`)}`);
+  return { key, code: end.code };
+}
+
 /** Waits up to `waitSec` for a job to end. */
 export async function jobState(session: Session, key: string, waitSec = 0): Promise<JobState> {
   const script = sh`
@@ -62,7 +80,12 @@ export async function jobState(session: Session, key: string, waitSec = 0): Prom
     for tick in $(seq ${waitSec * 20}); do [ -d started ] && break; sleep 0.05; done
     [ -d started ] || { echo new; exit; }
     exec 9<lock
-    if ! flock -s -w ${waitSec} 9; then echo running; elif [ -s rc ]; then cat rc; else echo interrupted; fi`;
+    flock -s -w ${waitSec} 9 || { echo running; exit; }
+    [ ! -s rc ] || { cat rc; exit; }
+    # The script outlives a runner that alone was killed.
+    grep -qsa ${`/${key}/inpu[t]/script`} /proc/[0-9]*/cmdline || { echo interrupted; exit; }
+    sleep 1
+    echo running`;
   const answer = await session.run(`look at job ${key}`, script);
   if (answer === 'new' || answer === 'running' || answer === 'interrupted') return { state: answer };
   return { state: 'done', code: Number(answer) };

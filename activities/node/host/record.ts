@@ -1,0 +1,135 @@
+/** The host's own record, under /var/lib/slipway: who owns it, and which phases are done. */
+import { installPhases, nodeAddresses, type HostSpec, type Phase } from '../../../api/node-host.js';
+import { blocked, type Problem } from '../../../api/problem.js';
+import { hashOf } from '../../../clients/hash.js';
+import type { Session } from '../../../clients/ssh/session.js';
+import { sh } from '../../../clients/ssh/shell.js';
+import type { HostAccess } from '../description.js';
+import type { OperatingSystem } from '../plan/downloads.js';
+
+export const RECORD = '/var/lib/slipway';
+export const CLAIM = `${RECORD}/claim`;
+/** The files that were in Kubernetes' folders when the host was claimed. */
+export const FILES_BEFORE = `${RECORD}/files-before`;
+export const KUBELET_CONF = '/etc/kubernetes/kubelet.conf';
+export const SHARED_FOLDERS = ['/etc/kubernetes', '/etc/cni', '/etc/flannel', '/etc/kubekey'];
+
+export interface HostFacts {
+  claim?: HostAccess['owner'];
+  /** The marks of finished phases. */
+  marks: string[];
+  arch: string;
+  os: OperatingSystem;
+  machineId: string;
+  hasSystemd: boolean;
+  hasKubeletConf: boolean;
+  inUserNamespace: boolean;
+}
+
+const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64', armv7l: 'arm' };
+
+const READ_FACTS = sh`
+  echo "claim=$(cat ${CLAIM} 2>/dev/null)"
+  echo marks=$(cat ${RECORD}/done/* 2>/dev/null)
+  echo "arch=$(uname -m)"
+  echo "machineId=$(cat /etc/machine-id 2>/dev/null)"
+  echo uids=$(cat /proc/self/uid_map 2>/dev/null)
+  [ ! -d /run/systemd/system ] || echo systemd=yes
+  [ ! -e ${KUBELET_CONF} ] || echo kubeletConf=yes
+  [ ! -e /etc/os-release ] || . /etc/os-release
+  echo "osId=$ID"
+  echo "osVersion=$VERSION_ID"`;
+
+/** The `name=value` lines that a script prints. */
+export async function ask(session: Session, purpose: string, script: string): Promise<Partial<Record<string, string>>> {
+  const lines = (await session.run(purpose, script)).matchAll(/^([\w.-]+)=(.*)$/gm);
+  return Object.fromEntries([...lines].map(([, name = '', value]) => [name, value]));
+}
+
+export async function readFacts(session: Session): Promise<HostFacts> {
+  const answers = await ask(session, 'inspect the system', READ_FACTS);
+  const [id, ...name] = answers.claim?.split(' ') ?? [];
+  return {
+    ...(id && { claim: { id, name: name.join(' ') } }),
+    marks: answers.marks?.split(' ') ?? [],
+    arch: ARCHITECTURES[answers.arch ?? ''] ?? answers.arch ?? '',
+    os: { id: answers.osId ?? '', version: answers.osVersion ?? '' },
+    machineId: answers.machineId ?? '',
+    hasSystemd: 'systemd' in answers,
+    hasKubeletConf: 'kubeletConf' in answers,
+    inUserNamespace: Boolean(answers.uids) && answers.uids !== '0 0 4294967295',
+  };
+}
+
+/** Makes the host the owner's, or says whose it is. Changes nothing on a host that it refuses. */
+export async function claim(session: Session, owner: HostAccess['owner'], spec: HostSpec): Promise<HostFacts> {
+  let facts = await readFacts(session);
+  if (facts.claim === undefined) {
+    refuseUnfit(session.where, facts, spec);
+    // A link is made whole or not at all, so of two owners that race only one wins.
+    const script = sh`
+      mkdir -p ${RECORD}
+      cd ${RECORD}
+      chmod 700 .
+      [ -e ${CLAIM} ] || find ${SHARED_FOLDERS} >${FILES_BEFORE} 2>/dev/null || true
+      echo ${`${owner.id} ${owner.name}`} >claim.$$
+      sync claim.$$ ${FILES_BEFORE}
+      ln claim.$$ ${CLAIM} 2>/dev/null || [ -e ${CLAIM} ]
+      rm claim.$$
+      sync .`;
+    await session.run('claim the host', script);
+    facts = await readFacts(session);
+  }
+  if (facts.claim?.id !== owner.id) throw claimedByAnother(session.where, facts);
+  return facts;
+}
+
+export function claimedByAnother(where: string, facts: HostFacts): Problem {
+  return blocked('HostInUse', `${where} belongs to ${facts.claim?.name} (${facts.claim?.id})`, {
+    fix: `Correct the address, or delete that owner. If it is gone, run "kubeadm reset" on the host and remove ${RECORD}.`,
+  });
+}
+
+function refuseUnfit(where: string, facts: HostFacts, spec: HostSpec): void {
+  if (facts.hasKubeletConf) {
+    throw blocked('HostInUse', `${where} is a node of another cluster: it has a ${KUBELET_CONF} that is not ours`, {
+      fix: 'Correct the address, or remove the host from that cluster and run "kubeadm reset" on it.',
+    });
+  }
+  if (!facts.hasSystemd) {
+    throw blocked('Unsupported', `${where} does not run systemd`, { fix: 'Use a Linux system that does.' });
+  }
+  if (spec.arch !== undefined && spec.arch !== facts.arch) {
+    throw blocked('WrongArchitecture', `${where} is ${facts.arch}, but arch says ${spec.arch}`, {
+      fix: 'Correct arch, or leave it out.',
+    });
+  }
+}
+
+/** A phase is done again if what it installs has changed. Once the host has joined, nothing is. */
+export function finishedPhases({ marks }: HostFacts, spec: HostSpec): Phase[] {
+  if (marks.includes(markOf('join', spec))) return [...installPhases, 'join'];
+  return installPhases.filter((phase) => marks.includes(markOf(phase, spec)));
+}
+
+/** The mark is written only after the phase's work is on the disk. */
+export async function markFinished(session: Session, phase: Phase, spec: HostSpec): Promise<void> {
+  const script = sh`
+    rm -rf ${RECORD}/downloads
+    mkdir -p ${RECORD}/done
+    sync
+    echo ${markOf(phase, spec)} >${RECORD}/done/${phase}
+    sync ${RECORD}/done/${phase} ${RECORD}/done`;
+  await session.run('record the progress', script);
+}
+
+function markOf(phase: Phase, spec: HostSpec): string {
+  if (phase === 'join') return 'joined';
+  const inputs = {
+    os: [spec.name, spec.clusterName, nodeAddresses(spec)],
+    packages: [spec.repository],
+    binaries: [spec.name, nodeAddresses(spec), spec.kubernetesVersion, spec.component],
+    runtime: [spec.containerManager, spec.registry, spec.sandboxImage, spec.component],
+  };
+  return `${phase}-${hashOf(inputs[phase])}`;
+}

@@ -1,0 +1,36 @@
+import type { HostSpec } from '../../../api/node-host.js';
+import { toYaml } from '../../../clients/yaml.js';
+import { SUCCESS_FILE, type CloudConfig } from './cloud-config.js';
+import { criSocketOf } from './containerd.js';
+
+export interface Invitation {
+  /** `host:port`, as the Nodes reach it. */
+  endpoint: string;
+  token: string;
+  caCertHashes: string[];
+}
+
+const PATH = '/run/kubeadm/kubeadm-join-config.yaml';
+
+/** The bootstrap data that Cluster API would write for a worker. */
+export function cloudConfigFor(spec: HostSpec, invitation: Invitation, inUserNamespace: boolean): CloudConfig {
+  const { endpoint, token, caCertHashes } = invitation;
+  const minor = Number(spec.kubernetesVersion.split('.')[1]);
+  const content = toYaml({
+    apiVersion: `kubeadm.k8s.io/${minor >= 31 ? 'v1beta4' : 'v1beta3'}`,
+    kind: 'JoinConfiguration',
+    discovery: { bootstrapToken: { apiServerEndpoint: endpoint, token, caCertHashes } },
+    nodeRegistration: {
+      name: spec.name,
+      criSocket: criSocketOf(spec),
+      // A container shows neither the kernel's configuration nor all of its cgroups.
+      ignorePreflightErrors: inUserNamespace ? ['SystemVerification'] : undefined,
+    },
+  });
+  return {
+    bootcmd: [],
+    files: [{ path: PATH, content: Buffer.from(content), owner: 'root:root', mode: '0600', append: false }],
+    runcmd: [`kubeadm join --config ${PATH} && echo success > ${SUCCESS_FILE}`],
+    joinIndex: 0,
+  };
+}

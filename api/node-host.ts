@@ -1,0 +1,123 @@
+/** What a person says about a host, in KubeKey's field names. A KKInstance and a Site both come down to this. */
+import { z } from 'zod';
+import { isObjectName } from './kubernetes.js';
+
+/** Go clients write an absent field as an empty string. */
+function optional<T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined, z.input<T> | '' | undefined> {
+  return z.union([schema, z.literal('').transform(() => undefined)]).optional();
+}
+
+const ip = z.union([z.ipv4(), z.ipv6()]);
+const isIp = (text: string): boolean => ip.safeParse(text).success;
+const isHttpUrl = (text: string): boolean => /^https?:\/\/[^\s/]+\S*$/.test(text);
+
+const hostName = z
+  .string()
+  .toLowerCase()
+  .refine((name) => name.length <= 64 && isObjectName(name), 'must be a host name: at most 64 letters, digits, - and .');
+const address = z
+  .string()
+  .refine((text) => isIp(text) || isObjectName(text.toLowerCase()), 'must be an IP address or a DNS name, with no port');
+const version = z.string().regex(/^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$/, 'must be a whole version, such as v1.34.3');
+const httpUrl = z.string().refine(isHttpUrl, 'must begin with https:// or http://');
+const registryName = z.string().regex(/^[\w.:[\]/-]+$/, 'must be a registry, such as registry.example.com:5000');
+const text = optional(z.string());
+
+export const architectures = ['amd64', 'arm64', 'arm', 'ppc64le', 's390x'] as const;
+
+export const componentSchema = z.object({
+  zone: text,
+  host: optional(httpUrl),
+  overrides: z
+    .array(
+      z.object({
+        id: text,
+        arch: text,
+        version: optional(z.string().regex(/^[\w.+-]+$/, 'must be a version')),
+        url: optional(httpUrl),
+        path: text,
+        checksum: z
+          .object({
+            value: optional(z.string().regex(/^(sha256:)?[0-9a-f]{64}$/i, 'must be a SHA-256: 64 hex digits')),
+            path: text,
+          })
+          .optional(),
+      }),
+    )
+    .default([]),
+});
+
+export const registrySchema = z.object({
+  registryMirrors: z.array(z.union([httpUrl, registryName])).default([]),
+  insecureRegistries: z.array(registryName).default([]),
+  privateRegistry: optional(registryName),
+  namespaceOverride: optional(registryName),
+  auth: z
+    .object({
+      username: text,
+      password: text,
+      caFile: text,
+      certFile: text,
+      keyFile: text,
+      insecureSkipVerify: z.boolean().optional(),
+      plainHTTP: z.boolean().optional(),
+    })
+    .optional(),
+});
+
+export const repositorySchema = z.object({
+  /** Empty: install nothing. `none`: from the host's own sources. `auto` or a file name: from an ISO. */
+  iso: optional(z.string().regex(/^\w[\w.+-]*$/, 'must be none, auto or the name of an ISO file')),
+  update: z.boolean().default(false),
+  packages: z.array(z.string().regex(/^\w[\w.+:=~*-]*$/, 'must be the name of a package')).default([]),
+});
+
+export const containerManagerSchema = z.object({
+  /** Without `version`, this runtime is already on the host. */
+  criSocket: optional(z.string().regex(/^(unix:\/\/)?\/[\w./-]+$/, 'must be the path of a socket')),
+  version: optional(version),
+  crictlVersion: optional(version),
+});
+
+export const hostSpecSchema = z.object({
+  /** The host's and the Node's name. */
+  name: hostName,
+  address,
+  /** The Node's IP address, or one of each family with a comma between. Default: `address`, if that is an IP. */
+  internalAddress: optional(
+    z.string().refine((list) => list.split(',').every((item) => isIp(item.trim())), 'must be IP addresses'),
+  ),
+  /** Default: what the host has. */
+  arch: optional(z.enum(architectures)),
+  kubernetesVersion: version.transform((given) => given.replace(/^v?/, 'v')),
+  controlPlane: z.boolean().default(false),
+  clusterName: z.string().refine(isObjectName, 'must be a Kubernetes name'),
+  /** The cluster's hosts, for `/etc/hosts`. One without an IP address is left out. */
+  peers: z.array(z.object({ name: optional(hostName), address: text })).default([]),
+  repository: repositorySchema.prefault({}),
+  containerManager: containerManagerSchema.prefault({}),
+  component: componentSchema.prefault({}),
+  registry: registrySchema.prefault({}),
+  /** Default: the pause image that kubeadm names, in `registry.privateRegistry` if there is one. */
+  sandboxImage: optional(z.string().regex(/^[\w.:@/-]+$/, 'must be an image reference')),
+});
+
+export type GivenHostSpec = z.input<typeof hostSpecSchema>;
+export type HostSpec = z.output<typeof hostSpecSchema>;
+
+export function nodeAddresses(host: Pick<HostSpec, 'address' | 'internalAddress'>): string[] {
+  return ipAddressesIn(host.internalAddress ?? host.address);
+}
+
+export function ipAddressesIn(list: string): string[] {
+  return list
+    .split(',')
+    .map((item) => item.trim())
+    .filter(isIp);
+}
+
+/** The phases before the join, in order. */
+export const installPhases = ['os', 'packages', 'binaries', 'runtime'] as const;
+
+export type InstallPhase = (typeof installPhases)[number];
+export type Phase = InstallPhase | 'join';
