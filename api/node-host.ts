@@ -3,8 +3,9 @@ import { z } from 'zod';
 import { isObjectName } from './kubernetes.js';
 
 /** Go clients write an absent field as an empty string. */
-function optional<T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined, z.input<T> | '' | undefined> {
-  return z.union([schema, z.literal('').transform(() => undefined)]).optional();
+function optional<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined, string>> {
+  const given = z.string().transform((text): unknown => text || undefined);
+  return given.pipe(schema.optional()).optional();
 }
 
 const ip = z.union([z.ipv4(), z.ipv6()]);
@@ -14,10 +15,16 @@ const isHttpUrl = (text: string): boolean => /^https?:\/\/[^\s/]+\S*$/.test(text
 const hostName = z
   .string()
   .toLowerCase()
-  .refine((name) => name.length <= 64 && isObjectName(name), 'must be a host name: at most 64 letters, digits, - and .');
+  .refine(
+    (name) => name.length <= 64 && isObjectName(name),
+    'must be a host name: at most 64 letters, digits, - and .',
+  );
 const address = z
   .string()
-  .refine((text) => isIp(text) || isObjectName(text.toLowerCase()), 'must be an IP address or a DNS name, with no port');
+  .refine(
+    (text) => isIp(text) || isObjectName(text.toLowerCase()),
+    'must be an IP address or a DNS name, with no port',
+  );
 const version = z.string().regex(/^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$/, 'must be a whole version, such as v1.34.3');
 const httpUrl = z.string().refine(isHttpUrl, 'must begin with https:// or http://');
 const registryName = z.string().regex(/^[\w.:[\]/-]+$/, 'must be a registry, such as registry.example.com:5000');

@@ -2,7 +2,7 @@ import { parseInput } from '../../api/input.js';
 import type { Secret } from '../../api/kubernetes.js';
 import { hostSpecSchema, type GivenHostSpec, type HostSpec } from '../../api/node-host.js';
 import { waiting } from '../../api/problem.js';
-import { secretValue, type KubeContext } from '../../clients/kubernetes/index.js';
+import { secretValue } from '../../clients/kubernetes/index.js';
 import { nameOfAddress, type SshAddress, type SshLogin } from '../../clients/ssh/connect.js';
 import { trustedKeys, type HostKey } from '../../clients/ssh/host-keys.js';
 import { decodeText } from '../../clients/yaml.js';
@@ -12,17 +12,15 @@ import type { CloudConfig } from './plan/cloud-config.js';
 export interface HostAccess {
   /** A host has one owner. `id` never changes, and is never used again; `name` is for people. */
   owner: { id: string; name: string };
-  /** With no `hostKeys`, `trustHost` must come first. */
+  /** With no `hostKeys`, the key that the host shows is recorded and then trusted. */
   login: SshLogin;
 }
 
 /** Everything that the steps need, whichever object it came from. */
 export interface HostDescription extends HostAccess {
   spec: HostSpec;
-  /** Default: a join configuration with a token that is minted in `cluster` at join time. */
+  /** Default: a join configuration with a token that is minted at join time. */
   cloudConfig?: CloudConfig;
-  /** An administrator's access to the cluster that the host joins. */
-  cluster?: KubeContext;
 }
 
 export function parseHostSpec(given: GivenHostSpec, what: string): HostSpec {

@@ -76,7 +76,8 @@ export async function clean(session: Session, options: CleanOptions): Promise<vo
 function cleanScript({ criSocket, adopted }: CleanOptions): string {
   const ranKubeadm = adopted ? 'true' : sh`grep -qs ${` ${JOIN_LABEL} `} ${LEDGER}`;
   const kubeKeys = [KUBELET_UNIT_PATH, `${KUBELET_UNIT_PATH}.d/kubelet.conf`, '/usr/local/bin/kube-scripts'];
-  const disable = (unit: string): string => `! systemctl cat ${unit} >/dev/null 2>&1 || systemctl disable --now ${unit}`;
+  const disable = (unit: string): string =>
+    `! systemctl cat ${unit} >/dev/null 2>&1 || systemctl disable --now ${unit}`;
   // A worker's reset needs nothing from its cluster, and would wait for one that is gone.
   return `set -e
     if ${adopted ? 'true' : weWrote(KUBELET_UNIT_PATH)}; then ${disable('kubelet')}; fi

@@ -41,7 +41,8 @@ export async function installPackages({ session, spec, facts, deliver }: Install
       fix: 'Leave repository out, and put the packages in the image.',
     });
   }
-  if (iso !== 'none') await deliver(isoDownload(iso, facts.os, spec.component, facts.arch), { path: ISO_PATH, mode: '0644' });
+  if (iso !== 'none')
+    await deliver(isoDownload(iso, facts.os, spec.component, facts.arch), { path: ISO_PATH, mode: '0644' });
 
   const { key, code } = await runRepeatableJob(session, 'packages', 3600, packagesScript(spec.repository, manager));
   if (code !== 0) {
@@ -90,20 +91,32 @@ export async function installRuntime(installation: Installation): Promise<void> 
   const listImages = sh`kubeadm config images list --kubernetes-version ${spec.kubernetesVersion} | grep /pause:`;
   const sandboxImage = sandboxImageOf(spec, await session.run("ask for kubeadm's pause image", listImages));
   // First, because it marks the installation as ours to finish. It can hold a registry's password.
-  await installSettings(session, CONTAINERD_CONFIG, containerdConfig(spec.registry, sandboxImage, facts.inUserNamespace), '0600');
+  await installSettings(
+    session,
+    CONTAINERD_CONFIG,
+    containerdConfig(spec.registry, sandboxImage, facts.inUserNamespace),
+    '0600',
+  );
   await program(installation, 'runc', '/usr/local/sbin/runc');
   await archive(installation, 'containerd', '/usr/local');
   await archive(installation, 'crictl', '/usr/local/bin');
   await installSettings(session, '/etc/crictl.yaml', CRICTL_CONFIG);
   await installSettings(session, '/etc/systemd/system/containerd.service', CONTAINERD_UNIT);
-  await session.run('start containerd', 'runc --version; systemctl --quiet enable containerd; systemctl restart containerd');
+  await session.run(
+    'start containerd',
+    'runc --version; systemctl --quiet enable containerd; systemctl restart containerd',
+  );
 }
 
 function program({ spec, facts, deliver }: Installation, id: ComponentId, path: string): Promise<void> {
   return deliver(componentDownload(id, spec, facts.arch), { path, mode: '0755' });
 }
 
-async function archive({ session, spec, facts, deliver }: Installation, id: ComponentId, folder: string): Promise<void> {
+async function archive(
+  { session, spec, facts, deliver }: Installation,
+  id: ComponentId,
+  folder: string,
+): Promise<void> {
   const path = `${RECORD}/downloads/${id}.tgz`;
   await deliver(componentDownload(id, spec, facts.arch), { path, mode: '0600' });
   const unpack = sh`umask 022; mkdir -p ${folder}; tar -xzf ${path} -C ${folder} --no-same-owner --no-overwrite-dir`;

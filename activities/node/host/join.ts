@@ -12,7 +12,7 @@ import { criSocketOf } from '../plan/containerd.js';
 import { failedSteps, hasJoined, joinFailure } from '../plan/join-report.js';
 import { BOOT_ID, JOIN_LABEL, LEDGER, parseLedger, planJoin, type LedgerEntry } from '../plan/join-script.js';
 import { prepareOs } from './os.js';
-import { KUBELET_CONF, markFinished } from './record.js';
+import { KUBELET_CONF } from './record.js';
 
 export type JoinEnd = { state: 'joined'; failedCommands: string[] } | { state: 'interrupted' };
 
@@ -60,7 +60,6 @@ export async function runAttempt(
     if (end.code === 128 + 15 || end.code === 128 + 9) return { state: 'interrupted' };
     throw joinFailure({ steps, code: end.code, log, logPath: `${jobFolder(key)}/log`, where: session.where });
   }
-  await markFinished(session, 'join', spec);
   return { state: 'joined', failedCommands: await failedCommands(session, attempt, end.code) };
 }
 

@@ -21,7 +21,10 @@ const FOLDERS = [
 export async function prepareOs(session: Session, spec: HostSpec): Promise<string[]> {
   await editFile(session, '/etc/hosts', (text) => hostsFileFor(text, spec));
   await editFile(session, '/etc/fstab', fstabWithoutSwap);
-  await session.run('set the host name', sh`[ -s ${OLD_HOST_NAME} ] || uname -n >${OLD_HOST_NAME}\n` + setHostName(sh`${spec.name}`));
+  await session.run(
+    'set the host name',
+    sh`[ -s ${OLD_HOST_NAME} ] || uname -n >${OLD_HOST_NAME}\n` + setHostName(sh`${spec.name}`),
+  );
   await session.run('make the folders', sh`umask 022; mkdir -p ${FOLDERS}`);
 
   const readSysctls = sh`for key in ${SYSCTLS_TO_READ}; do echo "$key=$(cat "/proc/sys/$(echo "$key" | tr . /)")"; done`;

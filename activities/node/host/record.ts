@@ -109,7 +109,9 @@ function refuseUnfit(where: string, facts: HostFacts, spec: HostSpec): void {
 /** A phase is done again if what it installs has changed. Once the host has joined, nothing is. */
 export function finishedPhases({ marks }: HostFacts, spec: HostSpec): Phase[] {
   if (marks.includes(markOf('join', spec))) return [...installPhases, 'join'];
-  return installPhases.filter((phase) => marks.includes(markOf(phase, spec)));
+  // With no packages to install, that phase ends together with the one before.
+  const standsFor = (phase: Phase): Phase => (phase === 'packages' && !spec.repository.iso ? 'os' : phase);
+  return installPhases.filter((phase) => marks.includes(markOf(standsFor(phase), spec)));
 }
 
 /** The mark is written only after the phase's work is on the disk. */

@@ -145,7 +145,8 @@ function decode({ content, encoding }: z.infer<typeof fileSchema>, what: string)
 
 function findJoin(runcmd: string[], what: string): number {
   const marked = runcmd.findIndex((command) => /> ?\/run\/cluster-api\/bootstrap-success\.complete/.test(command));
-  const index = marked >= 0 ? marked : runcmd.findIndex((command) => /kubeadm'? +'?(join|init)\b(?!'? +'?phase)/.test(command));
+  const index =
+    marked >= 0 ? marked : runcmd.findIndex((command) => /kubeadm'? +'?(join|init)\b(?!'? +'?phase)/.test(command));
   if (index < 0) throw unsupported(`${what} runs neither kubeadm join nor kubeadm init`, 'Add that command to runcmd.');
   return index;
 }

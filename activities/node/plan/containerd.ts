@@ -42,7 +42,11 @@ export function sandboxImageOf({ sandboxImage, registry }: HostSpec, kubeadmsCho
 
 type Table = [path: string[], values: Record<string, string | boolean | string[] | undefined>];
 
-export function containerdConfig(registry: HostSpec['registry'], sandboxImage: string, inUserNamespace: boolean): string {
+export function containerdConfig(
+  registry: HostSpec['registry'],
+  sandboxImage: string,
+  inUserNamespace: boolean,
+): string {
   // What Kubernetes documents for a node in a user namespace, such as an unprivileged LXC container.
   const unprivileged = { disable_cgroup: true, disable_apparmor: true, restrict_oom_score_adj: true };
   const tables: Table[] = [
@@ -72,7 +76,9 @@ function registryTables({ registryMirrors, insecureRegistries, privateRegistry, 
 
 function formatTable([path, values]: Table): string {
   const name = ['plugins', 'io.containerd.grpc.v1.cri', ...path].map((key) => (/^[a-z]+$/.test(key) ? key : toml(key)));
-  const lines = Object.entries(values).flatMap(([key, value]) => (value === undefined ? [] : `${key} = ${toml(value)}\n`));
+  const lines = Object.entries(values).flatMap(([key, value]) =>
+    value === undefined ? [] : `${key} = ${toml(value)}\n`,
+  );
   return `[${name.join('.')}]\n${lines.join('')}`;
 }
 

@@ -73,7 +73,8 @@ export function joinFailure({ steps, code, log, logPath, where }: EndedAttempt):
 
   const output = log.slice(Math.max(0, log.lastIndexOf(JOIN_BEGINS)));
   const known = KNOWN_CAUSES.find(({ sign }) => sign.test(output));
-  const cause = known?.cause ?? preflightErrors(output) ?? (code === TIMED_OUT ? 'it ran out of time' : `exit code ${code}`);
+  const cause =
+    known?.cause ?? preflightErrors(output) ?? (code === TIMED_OUT ? 'it ran out of time' : `exit code ${code}`);
   const message = `kubeadm failed on ${where}: ${cause}${failed && `. Before it, ${failed}`}`;
   return blocked(known?.reason ?? 'JoinFailed', message, { fix: `${known?.fix ?? 'Mend the cause.'} ${seeLog}` });
 }

@@ -43,7 +43,9 @@ export interface JoinPlan {
 
 export function parseLedger(text: string): LedgerEntry[] {
   const entries = new Map<string, LedgerEntry>();
-  for (const [, attempt, boot = '', label = '', id = '', code] of text.matchAll(/^(\d+) (\S+) (\S+) (\w+) (\d+|-)$/gm)) {
+  for (const [, attempt, boot = '', label = '', id = '', code] of text.matchAll(
+    /^(\d+) (\S+) (\S+) (\w+) (\d+|-)$/gm,
+  )) {
     const entry = { attempt: Number(attempt), boot, label, id, ...(code !== '-' && { code: Number(code) }) };
     entries.set(`${attempt} ${label}`, entry);
   }
@@ -63,7 +65,10 @@ export function planJoin(config: CloudConfig, history: JoinHistory, attempt: num
     ...files.map((file, index) => writeFile(file, `${inputFolder}/${index}`, history)),
     ...before(runcmd.slice(0, config.joinIndex)),
     join(history.hasJoined ? undefined : config.runcmd[config.joinIndex]),
-    ...runcmd.slice(config.joinIndex + 1).filter(isDue).map(runCommand),
+    ...runcmd
+      .slice(config.joinIndex + 1)
+      .filter(isDue)
+      .map(runCommand),
     'exit 0\n',
   ];
   return { script: lines.join('\n'), inputs: files.map(({ content }) => content) };
@@ -144,7 +149,9 @@ function writeFile(file: CloudFile & { label: string }, source: string, history:
   const copy = append ? sh`cat ${source} >>${path}` : sh`cat ${source} >${path}`;
   const write = [
     sh`slipway_begin ${label} ${id} && :`,
-    sh`mkdir -p ${posix.dirname(path)} && (umask 077 && ` + copy + sh`) && chown ${owner} ${path} && chmod ${mode} ${path}`,
+    sh`mkdir -p ${posix.dirname(path)} && (umask 077 && ` +
+      copy +
+      sh`) && chown ${owner} ${path} && chmod ${mode} ${path}`,
     sh`slipway_end ${label} ${id} $? || exit`,
   ].join('\n');
 

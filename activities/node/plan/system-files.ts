@@ -17,7 +17,10 @@ export const SYSCTLS_TO_READ = [RESERVED_PORTS, ...Object.keys(AT_LEAST)];
 /** Never lowers a limit or frees a reserved port. */
 export function wantedSysctls(present: Record<string, string | undefined>): Record<string, string> {
   const reserved = new Set([...(present[RESERVED_PORTS] ?? '').split(',').filter(Boolean), NODE_PORTS]);
-  const limits = Object.entries(AT_LEAST).map(([key, least]) => [key, String(Math.max(least, Number(present[key]) || 0))]);
+  const limits = Object.entries(AT_LEAST).map(([key, least]) => [
+    key,
+    String(Math.max(least, Number(present[key]) || 0)),
+  ]);
   return {
     'net.ipv4.ip_forward': '1',
     'net.bridge.bridge-nf-call-iptables': '1',
@@ -33,7 +36,9 @@ export function hostsFileFor(text: string, spec: HostSpec): string {
   const own = withoutOurEdits(text).replace(/^(?=[ \t]*127\.0\.1\.1\s)/gm, DISABLED);
   const addresses = new Map(spec.peers.map(({ name, address }) => [name, ipAddressesIn(address ?? '')[0]]));
   addresses.set(spec.name, nodeAddresses(spec)[0]);
-  const peers = [...addresses].flatMap(([name, ip]) => (name && ip ? `${ip}  ${name}.${spec.clusterName} ${name}` : []));
+  const peers = [...addresses].flatMap(([name, ip]) =>
+    name && ip ? `${ip}  ${name}.${spec.clusterName} ${name}` : [],
+  );
   const opening = own === '' || own.endsWith('\n') ? [BEGIN] : ['', BEGIN, NO_BREAK];
   return own + [...opening, ...peers, `127.0.1.1 ${spec.name}`, END, ''].join('\n');
 }

@@ -1,0 +1,69 @@
+import type { NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node.js';
+import type { ProblemFacts } from '../../api/problem.js';
+import { asActivities, type StepContext } from '../steps.js';
+import type { Downloader } from './downloader.js';
+import type { JoinEnd } from './host/join.js';
+import { checkNode, claimHost, cleanHost, install, joinCluster, type Step } from './provision.js';
+import type { NodeSource } from './source.js';
+
+export { Downloader } from './downloader.js';
+export { kkInstanceSource } from './instance/source.js';
+export type { HostEvent, NodeSource, TargetCluster } from './source.js';
+
+export interface NodeDependencies {
+  /** See `kkInstanceSource`. */
+  source: NodeSource;
+  downloader: Downloader;
+}
+
+export type NodeActivities = ReturnType<typeof createNodeActivities>;
+
+// oxlint-disable-next-line typescript/explicit-module-boundary-types -- the type is that of the steps below
+export function createNodeActivities({ source, downloader }: NodeDependencies) {
+  const on = (host: SeenHost, context: StepContext): Step => ({ source, downloader, host, ...context });
+
+  return asActivities({
+    readHost(target: NodeInput, { signal }: StepContext): Promise<SeenHost | undefined> {
+      return source.read(target, signal);
+    },
+
+    claimHost(host: SeenHost, context: StepContext): Promise<RemainingWork> {
+      return claimHost(on(host, context));
+    },
+
+    prepareOperatingSystem(host: SeenHost, context: StepContext): Promise<string[]> {
+      return install(on(host, context), 'os');
+    },
+
+    installPackages(host: SeenHost, context: StepContext): Promise<string[]> {
+      return install(on(host, context), 'packages');
+    },
+
+    installKubernetes(host: SeenHost, context: StepContext): Promise<string[]> {
+      return install(on(host, context), 'binaries');
+    },
+
+    installContainerRuntime(host: SeenHost, context: StepContext): Promise<string[]> {
+      return install(on(host, context), 'runtime');
+    },
+
+    joinCluster({ host, attempt }: { host: SeenHost; attempt: number }, context: StepContext): Promise<JoinEnd> {
+      return joinCluster(on(host, context), attempt);
+    },
+
+    checkNode(host: SeenHost, context: StepContext): Promise<NodeHealth> {
+      return checkNode(on(host, context));
+    },
+
+    cleanHost(host: SeenHost, context: StepContext): Promise<void> {
+      return cleanHost(on(host, context));
+    },
+
+    reportHostProblem(
+      { seen, problem }: { seen: SeenHost; problem: ProblemFacts },
+      { signal }: StepContext,
+    ): Promise<void> {
+      return source.record(seen, { type: 'problem', problem }, signal);
+    },
+  });
+}

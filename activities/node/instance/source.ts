@@ -1,0 +1,121 @@
+import { isObjectName } from '../../../api/kubernetes.js';
+import { instanceAnnotations, instanceLabels, kkInstances, type ClusterApiKinds } from '../../../api/node-objects.js';
+import type { NodeInput, SeenHost } from '../../../api/node.js';
+import { blocked, fault, isProblem, waiting, type ProblemFacts } from '../../../api/problem.js';
+import { isSitePart } from '../../../api/targets.js';
+import { embeddedContext, readSecretValue, type Kube } from '../../../clients/kubernetes/index.js';
+import type { NodeSource } from '../source.js';
+import { finishedIn } from './conditions.js';
+import { accessTo, criSocketIn, describeInstance, refuseIfStopped } from './describe.js';
+import {
+  findClusterApi,
+  inputsOf,
+  isAbandoned,
+  isFamilyPaused,
+  isReleased,
+  links,
+  refIn,
+  rememberedLogin,
+  type Family,
+} from './family.js';
+import { recordEvent } from './record.js';
+
+export interface InstanceOptions {
+  /** The only folder that `auth.privateKeyPath` may lead into. Default: none. */
+  sshKeyDir?: string;
+}
+
+/** The hosts that KKInstances describe. */
+export function kkInstanceSource(cluster: Kube, { sshKeyDir }: InstanceOptions = {}): NodeSource {
+  let clusterApi: ClusterApiKinds | undefined;
+
+  async function gather(target: NodeInput, signal: AbortSignal): Promise<Family | undefined> {
+    if (isSitePart(target)) throw blocked('InvalidInput', "A Site's machine is provisioned by the site lifecycle");
+    const kube = cluster.within(signal);
+    const instance = await kube.get(kkInstances, target);
+    if (!instance || isReleased(instance)) return undefined;
+
+    clusterApi ??= await findClusterApi(kube);
+    if (!clusterApi) {
+      throw waiting('KindNotServed', 'The API server serves no Clusters and Machines of Cluster API', {
+        fix: 'Install Cluster API, or `slipway crds node | slipway apply -f -`.',
+      });
+    }
+    const family: Family = { instance };
+    try {
+      for (const [member, kind, nameIn] of links(clusterApi)) {
+        const name = nameIn(family);
+        if (name && isObjectName(name)) family[member] = await kube.get(kind, refIn(family, name));
+      }
+    } catch (error) {
+      if (isProblem(error, 'KindNotServed')) clusterApi = undefined;
+      throw error;
+    }
+    return family;
+  }
+
+  async function current(host: SeenHost, signal: AbortSignal): Promise<Family> {
+    const family = await gather(host.target, signal);
+    if (!family || inputsOf(family) !== host.inputs)
+      throw fault('Superseded', 'The KKInstance or an owner has changed');
+    return family;
+  }
+
+  /** A pause counts from the moment that it is stored, not from when a watch brings the news. */
+  async function unpaused(host: SeenHost, signal: AbortSignal): Promise<Family> {
+    const family = await current(host, signal);
+    if (isFamilyPaused(family)) throw fault('Superseded', 'The KKInstance was paused');
+    return family;
+  }
+
+  return {
+    async read(target, signal) {
+      const family = await gather(target, signal);
+      if (!family) return undefined;
+      const { metadata, status } = family.instance;
+      const goal = metadata.deletionTimestamp ? 'clean' : finishedIn(status).includes('join') ? 'check' : 'provision';
+      return { target, goal, inputs: inputsOf(family), paused: isFamilyPaused(family) };
+    },
+
+    async describe(host, signal) {
+      return describeInstance(await unpaused(host, signal), sshKeyDir);
+    },
+
+    async access(host, signal) {
+      const family = await unpaused(host, signal);
+      const { instance } = family;
+      const isOurs = rememberedLogin(instance) !== undefined;
+      const adopted = !isOurs && finishedIn(instance.status).includes('join');
+      if (isAbandoned(instance) || !(isOurs || adopted)) return undefined;
+      return { ...(await accessTo(family, sshKeyDir)), criSocket: criSocketIn(instance), adopted };
+    },
+
+    async cluster(host, signal) {
+      const family = await current(host, signal);
+      refuseIfStopped(family);
+      const { metadata, spec } = family.instance;
+      const clusterName = metadata.labels?.[instanceLabels.cluster] ?? 'cluster';
+      const secret = refIn(family, `${clusterName}-kubeconfig`);
+      return {
+        context: embeddedContext(
+          await readSecretValue(cluster.within(signal), secret, 'value'),
+          `in Secret ${secret.name}`,
+        ),
+        nodeName: (spec?.name ?? metadata.name).toLowerCase(),
+        providerId: `kk:///${clusterName}/${metadata.name}`,
+        waitUntilHealthy: true,
+      };
+    },
+
+    async record(host, event, signal) {
+      const offersAbandon = event.type === 'problem' && host.goal === 'clean';
+      const told = offersAbandon ? { ...event, problem: withAbandon(event.problem) } : event;
+      await recordEvent(cluster.within(signal), await current(host, signal), told);
+    },
+  };
+}
+
+function withAbandon(problem: ProblemFacts): ProblemFacts {
+  const advice = `If the host is gone for good, annotate the KKInstance with ${instanceAnnotations.abandon}=true.`;
+  return { ...problem, fix: [problem.fix, advice].filter(Boolean).join(' ') };
+}

@@ -1,0 +1,48 @@
+/** The host's Node object. */
+import { nodeAddresses, type HostSpec } from '../../api/node-host.js';
+import { nodes, type KubeNode } from '../../api/node-objects.js';
+import { blocked } from '../../api/problem.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
+import type { TargetCluster } from './source.js';
+
+const PRESSURES = ['MemoryPressure', 'DiskPressure', 'PIDPressure'];
+
+export async function findNode(kube: Kube, { nodeName, providerId }: TargetCluster): Promise<KubeNode | undefined> {
+  const named = await kube.get(nodes, { name: nodeName });
+  if (named || providerId === undefined) return named;
+  return (await kube.list(nodes)).find(({ spec }) => spec?.providerID === providerId);
+}
+
+/** What is wrong with a Node; empty if it is healthy. */
+export function complaintsOf({ status }: KubeNode): string[] {
+  const conditions = status?.conditions ?? [];
+  const ready = conditions.find(({ type }) => type === 'Ready');
+  return [
+    ...(ready?.status === 'True' ? [] : [`it is not Ready (${ready?.message ?? 'its kubelet has not reported'})`]),
+    ...conditions
+      .filter(({ type, status }) => PRESSURES.includes(type) && status === 'True')
+      .map(({ type }) => `it has ${type}`),
+  ];
+}
+
+/** Before a host joins: deletes the Node of its earlier life, and refuses to take the name of another machine's. */
+export async function clearNodeName(kube: Kube, spec: HostSpec, machineId: string): Promise<void> {
+  const node = await kube.get(nodes, { name: spec.name });
+  if (!node) return;
+  const addresses = (node.status?.addresses ?? []).map(({ address }) => address);
+  const own = nodeAddresses(spec);
+  // Cloned machines can share an ID, so it counts only where there is no address to compare.
+  const isSameHost =
+    own.length > 0 ? own.some((ip) => addresses.includes(ip)) : node.status?.nodeInfo?.machineID === machineId;
+  if (isSameHost) {
+    await kube.delete(nodes, node.metadata, { uid: node.metadata.uid });
+  } else if (node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True')) {
+    throw blocked(
+      'NodeNameTaken',
+      `The cluster has a Ready Node named ${spec.name} on another machine (${addresses[0]})`,
+      {
+        fix: 'Give this host another name, or remove that Node.',
+      },
+    );
+  }
+}

@@ -1,0 +1,185 @@
+/** The steps of the node lifecycle, as plain functions. Each opens one SSH connection, and can be run again. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { installPhases, type InstallPhase } from '../../api/node-host.js';
+import type { NodeHealth, RemainingWork, SeenHost } from '../../api/node.js';
+import { fault, isProblem, waiting } from '../../api/problem.js';
+import { Kube } from '../../clients/kubernetes/index.js';
+import { scanHostKey } from '../../clients/ssh/connect.js';
+import { withSession, type Session } from '../../clients/ssh/session.js';
+import type { HostAccess, HostDescription } from './description.js';
+import type { Downloader } from './downloader.js';
+import { clean } from './host/clean.js';
+import { installBinaries, installPackages, installRuntime, type Installation } from './host/install.js';
+import { chooseAttempt, runAttempt, type JoinEnd } from './host/join.js';
+import { prepareOs } from './host/os.js';
+import { claim, claimedByAnother, finishedPhases, markFinished, readFacts, type HostFacts } from './host/record.js';
+import { clearNodeName, complaintsOf, findNode } from './kube-node.js';
+import { tokenIdOf, type CloudConfig } from './plan/cloud-config.js';
+import { cloudConfigFor } from './plan/join-config.js';
+import type { NodeSource, TargetCluster } from './source.js';
+import { checkToken, mintToken, revokeToken } from './tokens.js';
+
+export interface Step {
+  source: NodeSource;
+  downloader: Downloader;
+  host: SeenHost;
+  signal: AbortSignal;
+  note(this: void, text: string): void;
+}
+
+/** A new Node turns Ready within seconds. Longer waits are the workflow's. */
+const NODE_WAIT_MS = 15_000;
+
+const installers: Record<InstallPhase, (installation: Installation) => Promise<string[] | void>> = {
+  os: ({ session, spec }) => prepareOs(session, spec),
+  packages: installPackages,
+  binaries: installBinaries,
+  runtime: installRuntime,
+};
+
+export async function claimHost(step: Step): Promise<RemainingWork> {
+  const { source, host, signal } = step;
+  const description = await source.describe(host, signal);
+  const { owner, spec } = description;
+  return connect(step, description, async (session) => {
+    await source.record(host, { type: 'claiming' }, signal);
+    const finished = finishedPhases(await claim(session, owner, spec), spec);
+    await source.record(host, { type: 'progress', finished }, signal);
+    const isDue = (phase: InstallPhase): boolean => phase !== 'packages' || spec.repository.iso !== undefined;
+    const phases = installPhases.filter((phase) => isDue(phase) && !finished.includes(phase));
+    return { phases, joinAttempt: await chooseAttempt(session) };
+  });
+}
+
+/** Returns warnings. */
+export function install(step: Step, phase: InstallPhase): Promise<string[]> {
+  const { source, downloader, host, signal, note } = step;
+  return onClaimedHost(step, async (session, { spec }, facts) => {
+    const deliver: Installation['deliver'] = (download, to) => {
+      note(`Sending ${download.title}`);
+      return downloader.deliver(session, download, to, signal);
+    };
+    let warnings: string[] = [];
+    if (!finishedPhases(facts, spec).includes(phase)) {
+      warnings = (await installers[phase]({ session, spec, facts, deliver })) ?? [];
+      await markFinished(session, phase, spec);
+    }
+    await source.record(host, { type: 'progress', finished: finishedPhases(await readFacts(session), spec) }, signal);
+    return warnings;
+  });
+}
+
+export function joinCluster(step: Step, attempt: number): Promise<JoinEnd> {
+  return onClaimedHost(step, async (session, description, facts) => {
+    step.note(`Attempt ${attempt}; its output is in /var/lib/slipway/jobs/join-${attempt}/log on the host`);
+    const bootstrap = (hasJoined: boolean): Promise<CloudConfig> =>
+      prepareBootstrap(step, description, facts, hasJoined);
+    const end = await runAttempt(session, description.spec, attempt, bootstrap);
+    if (end.state === 'interrupted') return end;
+
+    if (!finishedPhases(facts, description.spec).includes('join'))
+      await markFinished(session, 'join', description.spec);
+    if (!description.cloudConfig) await inCluster(step, (kube) => revokeToken(kube, description.owner));
+    await step.source.record(step.host, { type: 'joined', failedCommands: end.failedCommands }, step.signal);
+    return end;
+  });
+}
+
+async function prepareBootstrap(
+  step: Step,
+  { owner, spec, cloudConfig }: HostDescription,
+  facts: HostFacts,
+  hasJoined: boolean,
+): Promise<CloudConfig> {
+  if (!cloudConfig) {
+    return inCluster(step, async (kube) => {
+      if (!hasJoined) await clearNodeName(kube, spec, facts.machineId);
+      return cloudConfigFor(spec, await mintToken(kube, owner, step.signal), facts.inUserNamespace);
+    });
+  }
+  const tokenId = tokenIdOf(cloudConfig);
+  if (hasJoined || tokenId === undefined) return cloudConfig;
+  try {
+    await inCluster(step, async (kube) => {
+      await checkToken(kube, tokenId);
+      await clearNodeName(kube, spec, facts.machineId);
+    });
+  } catch (error) {
+    // The bootstrap data is enough to join with, even if the worker itself cannot reach the cluster.
+    if (!isProblem(error) || isProblem(error, 'TokenExpired', 'NodeNameTaken', 'Superseded')) throw error;
+  }
+  return cloudConfig;
+}
+
+export function checkNode(step: Step): Promise<NodeHealth> {
+  const { source, host, signal } = step;
+  return inCluster(step, async (kube, cluster) => {
+    const deadline = Date.now() + NODE_WAIT_MS;
+    let node = await findNode(kube, cluster);
+    while ((!node || (cluster.waitUntilHealthy && complaintsOf(node).length > 0)) && Date.now() < deadline) {
+      await sleep(node ? 250 : 1000, undefined, { signal });
+      node = await findNode(kube, cluster);
+    }
+    if (!node) {
+      throw waiting('NodeNotFound', `The host has joined, but the cluster has no Node named ${cluster.nodeName}`, {
+        fix: 'See "journalctl -u kubelet" on the host. If the Node was deleted, restart the kubelet.',
+      });
+    }
+
+    const { name } = node.metadata;
+    const complaints = complaintsOf(node).join('; ');
+    if (complaints && cluster.waitUntilHealthy) {
+      await source.record(host, { type: 'registered', node }, signal);
+      const fix = /network|cni/i.test(complaints)
+        ? 'Install a network plugin.'
+        : `See "kubectl describe node ${name}".`;
+      throw waiting('NodeConditionsFailed', `Node ${name} has joined, but ${complaints}`, { fix });
+    }
+    await source.record(host, { type: 'ready', node, healthy: !complaints }, signal);
+    return { name, healthy: !complaints, kubeletVersion: String(node.status?.nodeInfo?.kubeletVersion) };
+  });
+}
+
+export async function cleanHost(step: Step): Promise<void> {
+  const { source, host, signal } = step;
+  await source.record(host, { type: 'cleaning' }, signal);
+  const access = await source.access(host, signal);
+  if (access) {
+    await connect(step, access, async (session) => {
+      const facts = await readFacts(session);
+      const isOurs = facts.claim ? facts.claim.id === access.owner.id : access.adopted;
+      if (isOurs) await clean(session, access);
+    });
+  }
+  await source.record(host, { type: 'released' }, signal);
+}
+
+async function connect<T>(step: Step, { login }: HostAccess, work: (session: Session) => Promise<T>): Promise<T> {
+  if (login.hostKeys.length > 0) return withSession(login, step.signal, work);
+  const key = await scanHostKey(login, step.signal);
+  await step.source.record(step.host, { type: 'hostKey', key }, step.signal);
+  return withSession({ ...login, hostKeys: [key] }, step.signal, work);
+}
+
+async function onClaimedHost<T>(
+  step: Step,
+  work: (session: Session, description: HostDescription, facts: HostFacts) => Promise<T>,
+): Promise<T> {
+  const description = await step.source.describe(step.host, step.signal);
+  return connect(step, description, async (session) => {
+    const facts = await readFacts(session);
+    if (!facts.claim) throw fault('Superseded', `${session.where} has come back blank, so the work begins again`);
+    if (facts.claim.id !== description.owner.id) throw claimedByAnother(session.where, facts);
+    return work(session, description, facts);
+  });
+}
+
+async function inCluster<T>(step: Step, work: (kube: Kube, cluster: TargetCluster) => Promise<T>): Promise<T> {
+  const cluster = await step.source.cluster(step.host, step.signal);
+  const kube = Kube.of(cluster.context);
+  try {
+    return await work(kube.within(step.signal), cluster);
+  } finally {
+    await kube.close();
+  }
+}

@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import type { InstallPhase } from './node-host.js';
+import type { Gone, Seen, WorkflowSpec } from './runs.js';
+import { idOf, isSitePart, namespacedRef, sitePart } from './targets.js';
+
+const nodeInput = z.union([namespacedRef, sitePart]);
+
+export type NodeInput = z.infer<typeof nodeInput>;
+
+/** A KKInstance, or a machine of a Site, as one pass saw it. */
+export interface SeenHost extends Seen {
+  target: NodeInput;
+  /**
+   * - `provision`: take every step that the host still lacks, then look at its Node.
+   * - `check`: it has joined, so only look at its Node. The host is not touched.
+   * - `clean`: undo the work, and let the host go.
+   */
+  goal: 'provision' | 'check' | 'clean';
+}
+
+/** What a host says is left to do. */
+export interface RemainingWork {
+  phases: InstallPhase[];
+  /** The attempt to join that is to be started or followed. */
+  joinAttempt: number;
+}
+
+export interface NodeHealth {
+  name: string;
+  /** Ready, and under no pressure. A Node without a network plugin has joined, but is not healthy. */
+  healthy: boolean;
+  kubeletVersion: string;
+}
+
+export type NodeResult = { state: 'Ready'; node: NodeHealth; warnings: string[] } | Gone;
+
+export const provisionNodeSpec: WorkflowSpec<NodeInput, NodeResult> = {
+  type: 'provisionNode',
+  lifecycle: 'node',
+  input: nodeInput,
+  id: (input) => idOf('node', input),
+  summary: (input) => `Make ${isSitePart(input) ? input.part : input.name} a Kubernetes node`,
+};
