@@ -73,6 +73,12 @@ export async function runRepeatableJob(
   return { key, code: end.code };
 }
 
+/** For `prepare`: a script that holds the job back while it runs, and does nothing if a racing caller has started it. */
+export function beforeJob(key: string, script: string): string {
+  const folder = jobFolder(key);
+  return sh`exec 9>>${folder}/lock; flock 9; [ ! -d ${folder}/started ] || exit 0\n` + script;
+}
+
 /** Waits up to `waitSec` for a job to end. */
 export async function jobState(session: Session, key: string, waitSec = 0): Promise<JobState> {
   const script = sh`

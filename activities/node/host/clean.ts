@@ -48,6 +48,10 @@ const REMOVE_STATE = sh`
     folder=$(readlink -f "$folder")
     findmnt -rn -o TARGET | grep "^$folder/" | sort -r | while read -r mount; do umount "$(env printf %b "$mount")"; done
     find "$folder" -xdev -mindepth 1 -delete
+    # The kubelet binds its folder on itself. A disk that the host mounts there stays.
+    case $(findmnt -n -o FSROOT --mountpoint "$folder") in
+      *"$folder") findmnt --fstab --mountpoint "$folder" || umount "$folder" || true ;;
+    esac
     rmdir "$folder" 2>/dev/null || true
   done`;
 

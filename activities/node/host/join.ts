@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import type { HostSpec } from '../../../api/node-host.js';
 import { blocked } from '../../../api/problem.js';
-import { jobFolder, jobState, lastJobNumber, readJobFile, runJob } from '../../../clients/ssh/jobs.js';
+import { beforeJob, jobFolder, jobState, lastJobNumber, readJobFile, runJob } from '../../../clients/ssh/jobs.js';
 import type { Session } from '../../../clients/ssh/session.js';
 import { sh } from '../../../clients/ssh/shell.js';
 import { uploadBytes } from '../../../clients/ssh/upload.js';
@@ -42,7 +42,7 @@ export async function runAttempt(
   const inputFolder = `${jobFolder(key)}/input`;
   const prepare = async (): Promise<string> => {
     const ledger = await readLedger(session);
-    const joined = attempt > 1 && (await recover(session, spec, ledger));
+    const joined = attempt > 1 && (await recover(session, spec, ledger, key));
     const history = { ledger, boot: await bootId(session), hasJoined: joined };
     const { script, inputs } = planJoin(await bootstrap(joined), history, attempt, inputFolder);
     for (const [index, content] of inputs.entries()) {
@@ -73,7 +73,7 @@ async function failedCommands(session: Session, attempt: number, scriptCode: num
 }
 
 /** Looks at what earlier attempts left. Returns true if the host has joined after all; otherwise clears the way. */
-async function recover(session: Session, spec: HostSpec, ledger: LedgerEntry[]): Promise<boolean> {
+async function recover(session: Session, spec: HostSpec, ledger: LedgerEntry[], key: string): Promise<boolean> {
   await prepareOs(session, spec);
   if (!ledger.some(({ label }) => label === JOIN_LABEL)) return false;
   const holds = async (condition: string): Promise<boolean> =>
@@ -97,13 +97,13 @@ async function recover(session: Session, spec: HostSpec, ledger: LedgerEntry[]):
     fi
     ${HAS_CERTIFICATE} || systemctl stop kubelet
     ! ${HAS_CERTIFICATE} || systemctl start kubelet`;
-  await session.run('wait for the kubelet', waitForKubelet);
+  await session.run('wait for the kubelet', beforeJob(key, waitForKubelet));
   if (await holds(HAS_CERTIFICATE)) return true;
 
   if (await holds(sh`[ -e ${KUBELET_CONF} ] || [ -e ${BOOTSTRAP_CONF} ] || [ -e /etc/kubernetes/pki/ca.crt ]`)) {
     // Without kubelet.conf, the reset does not wait for a cluster that never let the host in.
     const reset = sh`rm -f ${KUBELET_CONF}; kubeadm reset -f --cri-socket ${criSocketOf(spec)}`;
-    await session.run('undo the last attempt to join', reset);
+    await session.run('undo the last attempt to join', beforeJob(key, reset));
   }
   return false;
 }
