@@ -31,7 +31,14 @@ const HOST_NAME_VARIABLES = ['ds.meta_data.hostname', 'ds.meta_data.local_hostna
 
 /** Scalars stay as they were written, so that `0644` and `1.30` reach a command unchanged, and binary stays binary. */
 const verbatim = yaml.FAILSAFE_SCHEMA.extend({
-  implicit: [new yaml.Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' })],
+  implicit: [
+    new yaml.Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' }),
+    new yaml.Type('tag:yaml.org,2002:nothing', {
+      kind: 'scalar',
+      resolve: (text) => text === 'null',
+      construct: () => null,
+    }),
+  ],
   explicit: ['binary', 'null', 'bool', 'int', 'float', 'timestamp'].map(
     (name) =>
       new yaml.Type(`tag:yaml.org,2002:${name}`, {
