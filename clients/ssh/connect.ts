@@ -1,3 +1,4 @@
+import { connect, type Socket } from 'node:net';
 import ssh2, { type Client, type ConnectConfig } from 'ssh2';
 import { blocked, fault, type Problem, waiting } from '../../api/problem.js';
 import { algorithmsFor, fingerprint, type HostKey, hostKeyOf } from './host-keys.js';
@@ -75,10 +76,11 @@ function open(address: SshAddress, config: ConnectConfig, signal: AbortSignal): 
   signal.throwIfAborted();
   return new Promise((resolve, reject) => {
     const client = new ssh2.Client();
-    const destroy = (): void => void client.destroy();
+    const sock = batchingSocket(address);
+    const destroy = (): void => void sock.destroy();
     signal.addEventListener('abort', destroy, { once: true });
     client
-      .on('ready', () => resolve(client.setNoDelay(true)))
+      .on('ready', () => resolve(client))
       .on('keyboard-interactive', (_name, _text, _language, prompts, answer) =>
         answer(prompts.map(({ echo }) => (echo ? '' : (config.password ?? '')))),
       )
@@ -92,14 +94,27 @@ function open(address: SshAddress, config: ConnectConfig, signal: AbortSignal): 
       })
       .connect({
         ...config,
-        host: address.host,
-        port: address.port,
+        sock,
         readyTimeout: address.timeoutMs ?? 30_000,
         // A host that loses power sends no reset.
         keepaliveInterval: 10_000,
         keepaliveCountMax: 5,
       });
   });
+}
+
+/** ssh2 writes each packet in three pieces. Sending all the writes of one tick together saves most system calls. */
+function batchingSocket({ host, port }: SshAddress): Socket {
+  const socket = connect({ host, port, noDelay: true });
+  const write = socket.write.bind(socket);
+  socket.write = (chunk: Uint8Array | string): boolean => {
+    if (socket.writableCorked === 0) {
+      socket.cork();
+      process.nextTick(() => socket.uncork());
+    }
+    return write(chunk);
+  };
+  return socket;
 }
 
 function hostKeyChanged(where: string, shown: HostKey, trusted: readonly HostKey[]): Problem {

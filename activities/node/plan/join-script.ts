@@ -145,7 +145,8 @@ function mergeAppends(files: CloudFile[]): (CloudFile & { label: string })[] {
 
 function writeFile(file: CloudFile & { label: string }, source: string, history: JoinHistory): string {
   const { path, owner, mode, append, label } = file;
-  const id = hashOf([path, owner, mode, append, hashOfText(file.content)]);
+  const pathId = hashOf(path);
+  const id = pathId + hashOf([owner, mode, append, hashOfText(file.content)]);
   const copy = append ? sh`cat ${source} >>${path}` : sh`cat ${source} >${path}`;
   const write = [
     sh`slipway_begin ${label} ${id} && :`,
@@ -157,6 +158,8 @@ function writeFile(file: CloudFile & { label: string }, source: string, history:
 
   // Commands that will not run again may have edited the file, so it is then left as it is.
   const keepsEdits = (entry: LedgerEntry): boolean => append || history.hasJoined || entry.boot === history.boot;
-  const isWritten = history.ledger.some((entry) => entry.id === id && entry.code === 0 && keepsEdits(entry));
+  const writes = history.ledger.filter((entry) => entry.id.startsWith(pathId));
+  const stillThere = append ? writes : writes.slice(-1);
+  const isWritten = stillThere.some((entry) => entry.id === id && entry.code === 0 && keepsEdits(entry));
   return isWritten ? sh`if [ ! -e ${path} ]; then\n` + `${write}\nfi` : write;
 }
