@@ -9,3 +9,4 @@ export { Runs } from './runs.js';
 export { createCatalogActivities, inCluster, type CatalogActivities } from './catalog/index.js';
 export { createPowerVSActivities, type PowerVSActivities } from './powervs/index.js';
 export { createPxeActivities, ImageResolver, type PxeActivities } from './pxe/index.js';
+export { createNodeActivities, Downloader, kkInstanceSource, type NodeActivities } from './node/index.js';

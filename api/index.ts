@@ -1,6 +1,7 @@
 import { syncCatalogSpec } from './catalog.js';
 import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from './powervs.js';
 import { preparePxeBootSpec } from './pxe.js';
+import { provisionNodeSpec } from './node.js';
 
 /** Every workflow type, by name. */
 export const workflowSpecs = {
@@ -9,8 +10,10 @@ export const workflowSpecs = {
   provisionPowerVS: provisionPowerVSSpec,
   removePowerVSBootstrap: removePowerVSBootstrapSpec,
   destroyPowerVS: destroyPowerVSSpec,
+  provisionNode: provisionNodeSpec,
 };
 
 export type * from './catalog.js';
 export type * from './powervs.js';
 export type * from './pxe.js';
+export type * from './node.js';

@@ -3,3 +3,4 @@ export { changed, pause, progress, resume } from './messages.js';
 export { syncCatalog } from './catalog.js';
 export { destroyPowerVS, provisionPowerVS, removePowerVSBootstrap } from './powervs.js';
 export { preparePxeBoot } from './pxe.js';
+export { provisionNode } from './node.js';

@@ -4,3 +4,7 @@ import { showPxe } from '../pxe/tour.js';
 import type { Tour } from './tour.js';
 
 export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPxe, showPowerVS];
+import { showNode } from '../node/tour.js';
+import type { Tour } from './tour.js';
+
+export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPowerVS, showNode];

@@ -1,10 +1,12 @@
 import type { Lifecycle } from '../../api/lifecycles.js';
 import { catalog } from './catalog.js';
 import { pxe } from './pxe.js';
+import { node } from './node.js';
 import type { Watched } from './watched.js';
 
 /** The lifecycles that have an object. */
 export const watched: Partial<Record<Lifecycle, Watched>> = {
   catalog,
   pxe,
+  node,
 };

@@ -4,6 +4,7 @@ import { commonFlags } from './common.js';
 import type { Flag, SettingsOf } from './flag.js';
 import { powervsFlags } from './powervs.js';
 import { pxeFlags } from './pxe.js';
+import { nodeFlags } from './node.js';
 
 /** A worker accepts every flag, whichever lifecycles it runs. */
 export const workerFlags = {
@@ -11,6 +12,7 @@ export const workerFlags = {
   ...catalogFlags,
   ...pxeFlags,
   ...powervsFlags,
+  ...nodeFlags,
 };
 
 export type Settings = SettingsOf<typeof workerFlags>;

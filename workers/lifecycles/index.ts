@@ -8,4 +8,5 @@ export const wirings: Partial<Record<Lifecycle, () => Promise<Wiring>>> = {
   catalog: async () => (await import('./catalog.js')).catalog,
   pxe: async () => (await import('./pxe.js')).pxe,
   powervs: async () => (await import('./powervs.js')).powervs,
+  node: async () => (await import('./node.js')).node,
 };
