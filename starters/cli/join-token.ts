@@ -1,0 +1,44 @@
+import { describeTarget, mintJoinToken } from '../../activities/tenant/join-token.js';
+import { tenantControlPlaneSource } from '../../activities/tenant/kamaji/source.js';
+import type { TenantDescription } from '../../activities/tenant/source.js';
+import type { Lifecycle } from '../../api/lifecycles.js';
+import { blocked, waiting } from '../../api/problem.js';
+import { parseId, workerLifecycleOf } from '../../api/targets.js';
+import { configureTenantSpec, type TenantInput } from '../../api/tenant.js';
+import { Kube } from '../../clients/kubernetes/index.js';
+import { quote } from '../../clients/ssh/shell.js';
+import { print, printJson, say } from './terminal.js';
+
+export interface JoinTokenOptions {
+  ttl: number;
+  json?: boolean;
+}
+
+type Finder = (kube: Kube, target: TenantInput, signal: AbortSignal) => Promise<TenantDescription | undefined>;
+
+/** How the control plane behind an ID is found, by the ID's first part. */
+const finders: Partial<Record<Lifecycle, Finder>> = {
+  tenant: (kube, target, signal) => describeTarget(tenantControlPlaneSource(kube), target, signal),
+};
+
+/** Talks to the two API servers only, so that the token passes through no workflow. */
+export async function joinToken(id: string, { ttl, json }: JoinTokenOptions): Promise<void> {
+  const find = finders[workerLifecycleOf(id)];
+  if (!find) {
+    const forms = Object.keys(finders).map((lifecycle) => `${lifecycle}/NAMESPACE/NAME`);
+    throw blocked('InvalidInput', `${id} has no control plane to join`, { fix: `Give ${forms.join(' or ')}.` });
+  }
+  const target = configureTenantSpec.input.parse(parseId(id).target);
+  const { signal } = new AbortController();
+  const kube = await Kube.fromEnvironment();
+  const description = await find(kube, target, signal).finally(() => kube.close());
+  if (!description) throw waiting('NotFound', `${id} does not exist`, { fix: '`slipway status` lists what does.' });
+
+  const made = await mintJoinToken(description, ttl, signal);
+  const hashes = made.caCertHashes.flatMap((hash) => ['--discovery-token-ca-cert-hash', hash]);
+  const words = ['kubeadm', 'join', made.endpoint, '--token', made.token, ...hashes];
+  const command = words.map((word) => (/^[\w.:-]+$/.test(word) ? word : quote(word))).join(' ');
+  if (json) return printJson({ command, ...made });
+  print(command);
+  say(`Run it as root on each new node. The token expires at ${made.expiresAt}.`);
+}
