@@ -10,3 +10,11 @@ export { createCatalogActivities, inCluster, type CatalogActivities } from './ca
 export { createPowerVSActivities, type PowerVSActivities } from './powervs/index.js';
 export { createPxeActivities, ImageResolver, type PxeActivities } from './pxe/index.js';
 export { createNodeActivities, Downloader, kkInstanceSource, type NodeActivities } from './node/index.js';
+export {
+  createTenantActivities,
+  readKubeconfig,
+  tenantControlPlaneSource,
+  type TenantActivities,
+  type TenantDescription,
+  type TenantSource,
+} from './tenant/index.js';

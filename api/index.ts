@@ -2,6 +2,7 @@ import { syncCatalogSpec } from './catalog.js';
 import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from './powervs.js';
 import { preparePxeBootSpec } from './pxe.js';
 import { provisionNodeSpec } from './node.js';
+import { configureTenantSpec } from './tenant.js';
 
 /** Every workflow type, by name. */
 export const workflowSpecs = {
@@ -11,9 +12,11 @@ export const workflowSpecs = {
   removePowerVSBootstrap: removePowerVSBootstrapSpec,
   destroyPowerVS: destroyPowerVSSpec,
   provisionNode: provisionNodeSpec,
+  configureTenant: configureTenantSpec,
 };
 
 export type * from './catalog.js';
 export type * from './powervs.js';
 export type * from './pxe.js';
 export type * from './node.js';
+export type * from './tenant.js';

@@ -4,3 +4,4 @@ export { syncCatalog } from './catalog.js';
 export { destroyPowerVS, provisionPowerVS, removePowerVSBootstrap } from './powervs.js';
 export { preparePxeBoot } from './pxe.js';
 export { provisionNode } from './node.js';
+export { configureTenant } from './tenant.js';

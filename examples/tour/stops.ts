@@ -8,3 +8,7 @@ import { showNode } from '../node/tour.js';
 import type { Tour } from './tour.js';
 
 export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPowerVS, showNode];
+import { showTenant } from '../tenant/tour.js';
+import type { Tour } from './tour.js';
+
+export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPowerVS, showTenant];

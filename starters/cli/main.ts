@@ -5,6 +5,7 @@ import { isProblem, messageOf } from '../../api/problem.js';
 import type { Flag } from '../../workers/flags/flag.js';
 import { flagName, settingsFrom, workerFlags } from '../../workers/flags/index.js';
 import { addCommands } from './commands.js';
+import { addJoinTokenCommand } from './join-token-command.js';
 import { addPowerVSCommands } from './powervs.js';
 import { example, print, say, untilStopped } from './terminal.js';
 
@@ -19,6 +20,7 @@ const program = new Command('slipway')
   .addHelpText('after', example('slipway sandbox', 'slipway apply -f catalog.yaml', 'slipway status'));
 
 addCommands(program);
+addJoinTokenCommand(program);
 addPowerVSCommands(program);
 
 const worker = program

@@ -2,6 +2,7 @@ import type { Lifecycle } from '../../api/lifecycles.js';
 import { catalog } from './catalog.js';
 import { pxe } from './pxe.js';
 import { node } from './node.js';
+import { tenant } from './tenant.js';
 import type { Watched } from './watched.js';
 
 /** The lifecycles that have an object. */
@@ -9,4 +10,5 @@ export const watched: Partial<Record<Lifecycle, Watched>> = {
   catalog,
   pxe,
   node,
+  tenant,
 };

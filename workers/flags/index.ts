@@ -5,6 +5,7 @@ import type { Flag, SettingsOf } from './flag.js';
 import { powervsFlags } from './powervs.js';
 import { pxeFlags } from './pxe.js';
 import { nodeFlags } from './node.js';
+import { tenantFlags } from './tenant.js';
 
 /** A worker accepts every flag, whichever lifecycles it runs. */
 export const workerFlags = {
@@ -13,6 +14,7 @@ export const workerFlags = {
   ...pxeFlags,
   ...powervsFlags,
   ...nodeFlags,
+  ...tenantFlags,
 };
 
 export type Settings = SettingsOf<typeof workerFlags>;

@@ -9,4 +9,5 @@ export const wirings: Partial<Record<Lifecycle, () => Promise<Wiring>>> = {
   pxe: async () => (await import('./pxe.js')).pxe,
   powervs: async () => (await import('./powervs.js')).powervs,
   node: async () => (await import('./node.js')).node,
+  tenant: async () => (await import('./tenant.js')).tenant,
 };
