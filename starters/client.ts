@@ -72,7 +72,7 @@ export class Slipway {
 
   /** Runs an object now, also out of a backoff or after a failure. */
   async sync(id: string, signal?: AbortSignal): Promise<RunHandle> {
-    return this.join(await this.requestBehind(id), signal);
+    return this.join(await this.requestToSync(id), signal);
   }
 
   /** Every object's state, from Kubernetes alone. */
@@ -181,6 +181,14 @@ export class Slipway {
     const object = await (await this.kube()).get(behind.lifecycle.kind, behind.ref);
     if (!object) throw notFound(id);
     return object;
+  }
+
+  /** What `sync` starts. An object that tells a sync from a scheduled run is marked first. */
+  async requestToSync(id: string): Promise<RunRequest> {
+    const beforeSync = objectBehind(id)?.lifecycle.beforeSync;
+    const object = beforeSync && (await this.object(id));
+    if (object) await beforeSync(object, await this.kube());
+    return this.requestBehind(id);
   }
 
   /** The workflow and input that an ID stands for. Where the ID alone does not say, those of its latest run. */

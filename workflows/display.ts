@@ -1,4 +1,4 @@
-import { defineSearchAttributeKey } from '@temporalio/common';
+import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { searchAttributeNames, shorten, type Progress, type RunRequest } from '../api/runs.js';
 
@@ -13,11 +13,20 @@ export function isSearchable(): boolean {
   return workflowInfo().typedSearchAttributes.get(keys.object) !== undefined;
 }
 
-export function makeSearchable({ lifecycle, id }: RunRequest): void {
-  upsertSearchAttributes([
+export function makeSearchable(request: RunRequest): void {
+  upsertSearchAttributes(attributesOf(request));
+}
+
+/** What a child run starts with. */
+export function searchAttributesFor(request: RunRequest): SearchAttributePair[] {
+  return isSearchable() ? attributesOf(request) : [];
+}
+
+function attributesOf({ lifecycle, id }: RunRequest): SearchAttributePair[] {
+  return [
     { key: keys.lifecycle, value: lifecycle },
     { key: keys.object, value: shorten(id, 255) },
-  ]);
+  ];
 }
 
 /** Shows the run's state in the Temporal UI: in the step attribute for lists, and in the details on its page. */

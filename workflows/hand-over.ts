@@ -23,6 +23,17 @@ export async function becomeSearchable(request: RunRequest): Promise<void> {
     makeSearchable(request);
 }
 
+/** Starts or joins the run that holds the request's ID, and gives its result. */
+export async function joinAndFollow<Result>(
+  request: RunRequest,
+  onJoined?: (searchable: boolean) => void,
+): Promise<Result> {
+  const as = (verb: string): { summary: string } => ({ summary: shorten(`${verb} ${request.id}`, 120) });
+  const { runId, searchable } = await joinRun.executeWithOptions(as('Start or join'), [request]);
+  onJoined?.(searchable);
+  return (await followRun.executeWithOptions(as('Follow'), [{ id: request.id, runId }])) as Result;
+}
+
 /** Has the run that holds the object's ID do the work, and ends as it does. Cancelling this run leaves that one alone. */
 export async function handOver<Result>(request: RunRequest): Promise<Result> {
   const step = `Handed over to ${request.id}`;
@@ -39,19 +50,15 @@ export async function handOver<Result>(request: RunRequest): Promise<Result> {
   setHandler(resume, passOn(resume.name));
 
   try {
-    const { runId, searchable } = await joinRun.executeWithOptions(
-      { summary: shorten(`Start or join ${request.id}`, 120) },
-      [request],
-    );
-    if (searchable) makeSearchable(request);
-    display(request.summary, shown);
-    const summary = shorten(`Follow ${request.id}`, 120);
-    const result = await followRun.executeWithOptions({ summary }, [{ id: request.id, runId }]);
+    const result = await joinAndFollow<Result>(request, (searchable) => {
+      if (searchable) makeSearchable(request);
+      display(request.summary, shown);
+    });
 
     const schedule = workflowInfo().typedSearchAttributes.get(scheduledBy);
     if (schedule && (result as Partial<Gone> | undefined)?.state === 'Deleted') await deleteSchedule(schedule);
     shown.state = 'done';
-    return result as Result;
+    return result;
   } catch (error) {
     const problem = factsOf(error);
     Object.assign(shown, { state: 'failed', problem });

@@ -52,7 +52,7 @@ export class Run<S extends Seen = Seen> {
   #dirty = false;
   #paused = false;
   #seen?: S;
-  #notice?: Seen;
+  #notice?: Partial<Seen>;
   #scope?: CancellationScope;
 
   constructor(request: RunRequest, report?: Report<S>) {
@@ -63,7 +63,7 @@ export class Run<S extends Seen = Seen> {
     setHandler(changed, (notice) => {
       this.#dirty = true;
       if (notice) this.#notice = notice;
-      if (notice && this.#seen && notice.inputs !== this.#seen.inputs) this.#scope?.cancel();
+      if (notice?.inputs && this.#seen && notice.inputs !== this.#seen.inputs) this.#scope?.cancel();
     });
     setHandler(pause, () => void (this.#paused = true));
     setHandler(resume, () => {

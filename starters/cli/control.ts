@@ -19,7 +19,7 @@ export async function sync(slipway: Slipway, id: string, options: FollowOptions 
     return lines.length > 0 ? print(lines.join('\n')) : say('A run would write nothing.');
   }
   if (object && isPaused(object)) throw waiting('Paused', `${id} is paused`, { fix: `Run \`slipway resume ${id}\`.` });
-  return follow(slipway, [await slipway.requestBehind(id)], options);
+  return follow(slipway, [await slipway.requestToSync(id)], options);
 }
 
 export async function pauseOrResume(

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { isProblem, messageOf } from '../../api/problem.js';
 import type { Flag } from '../../workers/flags/flag.js';
-import { flagName, settingsFrom, workerFlags } from '../../workers/flags/index.js';
+import { doctorFlags, flagName, settingsFrom, workerFlags } from '../../workers/flags/index.js';
 import { addCommands } from './commands.js';
 import { addJoinTokenCommand } from './join-token-command.js';
 import { addPowerVSCommands } from './powervs.js';
@@ -39,11 +39,30 @@ const worker = program
     for (const line of writes) print(line);
     return say(`${writes.length} planned; nothing was written.`);
   });
+
+const doctor = program
+  .command('doctor')
+  .description('check what a worker with these flags depends on, and say how to mend it')
+  .option('--service-account <NAMESPACE/NAME>', "whose rights to check (default: the kubeconfig's user)")
+  .option('--json', 'print the findings as JSON')
+  .addHelpText(
+    'after',
+    example('slipway doctor', 'slipway doctor --lifecycles catalog --service-account slipway/slipway'),
+  )
+  .action(async (given: Record<string, string | boolean>) => (await import('../../workers/doctor.js')).doctor(given));
+
 for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
   const help = flag.default ? `${flag.help} (default: ${flag.default})` : flag.help;
   const joined = (value: string, before?: string): string => (flag.repeatable && before ? `${before},${value}` : value);
-  if (flag.value) worker.option(`${flagName(key)} <${flag.value}>`, help, joined);
-  else worker.option(flagName(key), help);
+  for (const command of doctorFlags.includes(key) ? [worker, doctor] : [worker]) {
+    if (flag.value)
+      command.option(
+        `${flagName(key)} <${flag.value}>`,
+        command === worker ? help : help.replace(' (required)', ''),
+        joined,
+      );
+    else command.option(flagName(key), help);
+  }
 }
 
 program

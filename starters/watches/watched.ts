@@ -13,6 +13,8 @@ export interface Watched<T extends KubeObject = KubeObject> {
   summarize(this: void, object: T): Summary;
   /** What applying the object would set in motion, for `slipway apply --dry-run`. */
   plan?(this: void, object: T, kube: Kube): Promise<string[]>;
+  /** Notes on the object that a person has asked for a run. */
+  beforeSync?(this: void, object: T, kube: Kube): Promise<void>;
 }
 
 export interface WatchContext {

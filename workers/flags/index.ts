@@ -17,6 +17,18 @@ export const workerFlags = {
   ...tenantFlags,
 };
 
+/** Those that bear on what `slipway doctor` checks. */
+export const doctorFlags: string[] = [
+  'lifecycles',
+  'namespaces',
+  'pullSecret',
+  'plainHttpRegistries',
+  'caFile',
+  'catalogUnpack',
+  'catalogJobNamespace',
+  'allowedRegistries',
+] satisfies (keyof Settings)[];
+
 export type Settings = SettingsOf<typeof workerFlags>;
 
 export function flagName(key: string): string {

@@ -1,0 +1,71 @@
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { pushCatalog, startRegistry, type Registry } from '../../sandbox/index.js';
+import { freePort } from '../../sandbox/ports.js';
+import { crdsText } from '../../starters/crds.js';
+import { catalogSource } from '../catalog/support.js';
+import { chartToken, hasHelm, NO_HELM } from '../support/chart.js';
+import { eventually, startStack, type Stack } from '../support/stack.js';
+
+let stack: Stack;
+let registry: Registry;
+
+beforeAll(async () => {
+  stack = await startStack();
+  registry = await startRegistry({ dir: `${stack.dir}/registry` });
+});
+afterAll(async () => {
+  await registry?.stop();
+  await stack?.stop();
+});
+
+/** The exit code, and the fix of each check that is not in order. */
+async function doctor(args: string[] = [], env = {}) {
+  const { code, stdout } = await stack.cli(['doctor', '--json', ...args], { env });
+  const findings = JSON.parse(stdout).filter(({ state }: any) => state !== 'ok');
+  return { code, ...Object.fromEntries(findings.map(({ check, message, fix }: any) => [check, `${message}. ${fix}`])) };
+}
+
+test('without Temporal and a kubeconfig, it names both', async () => {
+  expect(
+    await doctor([], { TEMPORAL_ADDRESS: `127.0.0.1:${await freePort()}`, KUBECONFIG: `${stack.dir}/absent` }),
+  ).toEqual({
+    code: 1,
+    Temporal: expect.stringContaining('Set TEMPORAL_ADDRESS'),
+    Kubernetes: expect.stringContaining('Set KUBECONFIG'),
+  });
+});
+
+test('on a bare installation it says how to get a worker, search attributes and CRDs', async () => {
+  expect(await doctor(['--lifecycles', 'catalog'])).toEqual({
+    code: 1,
+    Workers: expect.stringContaining('slipway worker'),
+    'catalog: worker': expect.stringContaining('slipway worker --lifecycles catalog'),
+    'Search attributes': expect.stringContaining('SlipwayStep'),
+    'catalog: CRDs': expect.stringMatching(/CatalogSource.*slipway crds catalog/),
+  });
+});
+
+test('it tries the registries that objects name, and passes once all is mended', async () => {
+  await stack.apply(crdsText(['catalog']), catalogSource('harbour', `${registry.host}/harbour:1`));
+  await stack.startWorker('catalog');
+  await eventually(async () =>
+    expect(await doctor()).toEqual({
+      code: 1,
+      [`catalog: registry ${registry.host}`]: expect.stringContaining('Push it'),
+    }),
+  );
+
+  await pushCatalog({ host: registry.host, repository: 'harbour', tag: '1', folder: 'examples/catalog/operators' });
+  expect(await stack.cli(['doctor'])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^(✔ .*\n){8}$/) });
+});
+
+test("it names the rights that a service account lacks, and none for the chart's", async ({ skip }) => {
+  skip(!hasHelm, NO_HELM);
+  await chartToken(stack.kube, 'slipway', { lifecycles: ['catalog'] });
+
+  await eventually(async () => expect(await doctor(['--service-account', 'slipway/slipway'])).toEqual({ code: 0 }));
+  expect(await doctor(['--service-account', 'slipway/slipway', '--catalog-unpack', 'job'])).toEqual({
+    code: 1,
+    'catalog: rights': expect.stringContaining('may not create jobs in catalogd-system'),
+  });
+});
