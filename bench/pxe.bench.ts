@@ -25,10 +25,9 @@ import {
 } from '../test/pxe/site.js';
 import { startDockerRegistry, type DockerRegistry } from '../test/support/registry.js';
 import { eventually, startStack, type Stack } from '../test/support/stack.js';
-import { figure, interleaved, timed } from './rounds.js';
+import { figure, interleaved, ROUNDS, timed } from './rounds.js';
 
 const FLEET = Number(process.env.SLIPWAY_BENCH_FLEET ?? 500);
-const ROUNDS = Number(process.env.SLIPWAY_BENCH_ROUNDS ?? 3);
 const AT_ONCE = 25;
 const names = Array.from({ length: FLEET }, (_, index) => `m${index}`);
 const events: Kind = { apiVersion: 'v1', kind: 'Event', plural: 'events', namespaced: true };

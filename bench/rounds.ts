@@ -1,5 +1,8 @@
 import { loadavg } from 'node:os';
 
+/** Fewer than five are for profiling only. */
+export const ROUNDS = Number(process.env.SLIPWAY_BENCH_ROUNDS ?? 5);
+
 export function median(values: number[]) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
@@ -19,7 +22,7 @@ export async function timed(work: () => Promise<unknown>) {
 export async function interleaved<Name extends string>(
   title: string,
   contenders: Record<Name, (round: number) => Promise<number>>,
-  rounds = Math.max(5, Number(process.env.SLIPWAY_BENCH_ROUNDS ?? 0)),
+  rounds = ROUNDS,
 ) {
   const names = Object.keys(contenders) as Name[];
   const measures = new Map(names.map((name) => [name, [] as number[]]));

@@ -2,8 +2,6 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { LayerAddress } from '../../activities/pxe/urls.js';
 import type { BlobReader, Blobs } from './blobs.js';
 
-/** Each answer reuses one buffer of this size, so memory grows with the machines and not with the blob. */
-const bufferBytes = 2 ** 20;
 const stalledAfterMs = 120_000;
 
 /** The bytes from `start` up to, but without, `end`. A header that is not one valid range is ignored, as HTTP allows. */
@@ -47,15 +45,14 @@ export async function sendBlob(
 }
 
 async function copy(blob: BlobReader, start: number, end: number, response: ServerResponse): Promise<void> {
-  const buffer = Buffer.allocUnsafe(Math.min(bufferBytes, end - start));
   let wake: (() => void) | undefined;
   response.setTimeout(stalledAfterMs, () => response.destroy()).once('close', () => wake?.());
   for (let position = start; position < end && !response.destroyed;) {
-    const length = await blob.read(buffer.subarray(0, end - position), position);
-    position += length;
+    const bytes = (await blob.read(position)).subarray(0, end - position);
+    position += bytes.length;
     await new Promise<void>((resolve) => {
       wake = resolve;
-      response.write(buffer.subarray(0, length), () => resolve());
+      response.write(bytes, () => resolve());
     });
   }
 }
