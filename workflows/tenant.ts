@@ -9,7 +9,6 @@ const steps = activitiesOf<TenantActivities>();
 export function configureTenant(input: TenantInput): Promise<TenantResult> {
   // By object, since a run may make several passes.
   const repaired = new Map<string, Repair>();
-  const note = (repairs: Repair[]): void => repairs.forEach((repair) => repaired.set(repair.object, repair));
 
   return reconcile(configureTenantSpec, input, {
     report: steps.reportTenantProblem,
@@ -18,9 +17,8 @@ export function configureTenant(input: TenantInput): Promise<TenantResult> {
       if (!tenant) return { state: 'Deleted' };
       run.observe(tenant);
 
-      const { facts, repairs } = await run.step('Repair what nodes need to join', steps.makeTenantJoinable, tenant);
-      note(repairs);
-      note(await run.step('Repair CoreDNS and kube-proxy', steps.repairTenantAddons, tenant));
+      const { facts, repairs } = await run.step('Compare and repair its objects', steps.repairTenant, tenant);
+      for (const repair of repairs) repaired.set(repair.object, repair);
 
       await run.step('Report Ready', steps.reportTenantReady, { tenant, facts });
       return { state: 'Ready', ...facts, repaired: [...repaired.values()] };

@@ -33,7 +33,11 @@ export interface Change extends Goal {
 
 type Kamaji = TenantDescription['kamaji'];
 
-export function coreGoals(settings: TenantSettings, kamaji: Kamaji): Goal[] {
+export function goalsOf(settings: TenantSettings, kamaji: Kamaji): Goal[] {
+  return [...coreGoals(settings, kamaji), ...addonGoals(settings, kamaji)];
+}
+
+function coreGoals(settings: TenantSettings, kamaji: Kamaji): Goal[] {
   return coreObjects(settings).map((object) => {
     // Kamaji rewrites its ConfigMaps on every event, so a second writer would fight it for ever.
     if (!kamaji?.running || object.kind !== kinds.configMap) return { ...object, rule: 'repair' };
@@ -45,7 +49,7 @@ export function keptAddons({ addons }: TenantSettings, kamaji: Kamaji): AddonNam
   return addonNames.filter((name) => addons[name] && !kamaji?.running?.addons.includes(name));
 }
 
-export function addonGoals(settings: TenantSettings, kamaji: Kamaji): Goal[] {
+function addonGoals(settings: TenantSettings, kamaji: Kamaji): Goal[] {
   const builders = { coreDNS: coreDnsObjects, kubeProxy: kubeProxyObjects };
   return addonNames
     .filter((name) => !kamaji?.running?.addons.includes(name))

@@ -1,7 +1,7 @@
 import type { ProblemFacts } from '../../api/problem.js';
-import type { Repair, SeenTenant, TenantFacts, TenantInput } from '../../api/tenant.js';
+import type { SeenTenant, TenantFacts, TenantInput } from '../../api/tenant.js';
 import { asActivities, type StepContext } from '../steps.js';
-import { makeJoinable, repairAddons } from './repair.js';
+import { repairTenant } from './repair.js';
 import type { TenantSource } from './source.js';
 
 export { readKubeconfig } from './access.js';
@@ -17,12 +17,8 @@ export function createTenantActivities({ source }: { source: TenantSource }) {
       return source.read(target, signal);
     },
 
-    async makeTenantJoinable(tenant: SeenTenant, { signal }: StepContext): ReturnType<typeof makeJoinable> {
-      return makeJoinable(await source.describe(tenant, signal), signal);
-    },
-
-    async repairTenantAddons(tenant: SeenTenant, { signal }: StepContext): Promise<Repair[]> {
-      return repairAddons(await source.describe(tenant, signal), signal);
+    async repairTenant(tenant: SeenTenant, { signal }: StepContext): ReturnType<typeof repairTenant> {
+      return repairTenant(await source.describe(tenant, signal), signal);
     },
 
     reportTenantReady(

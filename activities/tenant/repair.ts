@@ -7,22 +7,24 @@ import { forEachAtOnce } from '../../clients/concurrency.js';
 import { clusterInfo } from '../../clients/kubernetes/bootstrap-tokens.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { withTenant } from './access.js';
-import { addonGoals, changeFor, coreGoals, keptAddons, linesOf, repairOf, type Change, type Goal } from './changes.js';
+import { changeFor, goalsOf, keptAddons, linesOf, repairOf, type Change, type Goal } from './changes.js';
 import { settingsOf, type TenantSettings } from './settings.js';
 import type { TenantDescription } from './source.js';
+import { inTurn } from './turns.js';
 import { write } from './write.js';
 
 /** Each request in flight costs a TLS handshake. */
-const requestsAtOnce = 4;
+const readsAtOnce = 2;
+const writesAtOnce = 4;
 
-/** Makes or repairs the objects that `kubeadm join` needs. */
-export function makeJoinable(
+/** Makes or repairs what `kubeadm join` needs and the add-ons that are on, and removes ours that are off. */
+export function repairTenant(
   description: TenantDescription,
   signal: AbortSignal,
 ): Promise<{ facts: TenantFacts; repairs: Repair[] }> {
   const { kamaji } = description;
   return withSettings(description, signal, async (kube, settings) => {
-    const repairs = await repair(kube, coreGoals(settings, kamaji));
+    const repairs = await repair(kube, goalsOf(settings, kamaji));
     const facts = {
       version: settings.release.version,
       endpoint: settings.endpoint,
@@ -35,16 +37,11 @@ export function makeJoinable(
   });
 }
 
-/** Makes or repairs the add-ons that are on, and removes ours that are off. */
-export function repairAddons(description: TenantDescription, signal: AbortSignal): Promise<Repair[]> {
-  return withSettings(description, signal, (kube, settings) => repair(kube, addonGoals(settings, description.kamaji)));
-}
-
 /** What a pass would write to the tenant, for a person to read. It only reads. */
 export function planTenant(description: TenantDescription, signal: AbortSignal): Promise<string[]> {
   const { kamaji } = description;
   return withSettings(description, signal, async (kube, settings) => {
-    const { changes } = await compare(kube, [...coreGoals(settings, kamaji), ...addonGoals(settings, kamaji)]);
+    const { changes } = await compare(kube, goalsOf(settings, kamaji));
     return changes.flatMap(linesOf);
   });
 }
@@ -63,20 +60,20 @@ function withSettings<T>(
   work: (kube: Kube, settings: TenantSettings) => Promise<T>,
 ): Promise<T> {
   return withTenant(description, signal, async (kube, access) => {
-    // Asked even when the version is given: a dead tenant then costs one short request.
+    // Asked even when the version is given: a dead tenant then costs one short request, and takes no turn.
     const running = async (): Promise<string> => {
       const request = { action: `reach the control plane ${description.name}`, path: '/version', timeoutMs: 10_000 };
       return (await kube.request<{ gitVersion?: string } | null>(request))?.gitVersion ?? '';
     };
     const settings = settingsOf({ ...description, version: description.version || (await running()) }, access);
     if (description.version) await running();
-    return work(kube, settings);
+    return inTurn(() => work(kube, settings));
   });
 }
 
 async function compare(kube: Kube, goals: Goal[]): Promise<{ changes: Change[]; live: KubeObject[] }> {
   const found = new Map<Goal, KubeObject | undefined>();
-  await forEachAtOnce(goals, requestsAtOnce, async (goal) =>
+  await forEachAtOnce(goals, readsAtOnce, async (goal) =>
     found.set(goal, await kube.get(goal.kind, goal.manifest.metadata)),
   );
   return {
@@ -89,7 +86,7 @@ async function repair(kube: Kube, goals: Goal[]): Promise<Repair[]> {
   const { changes, live } = await compare(kube, goals);
   // One object that is refused does not keep the others broken.
   const refusals: unknown[] = [];
-  await forEachAtOnce(changes, requestsAtOnce, (change) =>
+  await forEachAtOnce(changes, writesAtOnce, (change) =>
     write(kube, change, live).catch((error: unknown) => {
       if (!isProblem(error) || error.facts.kind === 'fault') throw error;
       refusals.push(error);

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { delimiter } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parametersOf } from '../../activities/tenant/kamaji/describe.js';
-import { makeJoinable, planTenant, repairAddons } from '../../activities/tenant/repair.js';
+import { planTenant, repairTenant } from '../../activities/tenant/repair.js';
 import { findProgram } from '../../sandbox/index.js';
 import { normalised, startTwins, versionOf, whyNoKubeadm, type KubeadmConfig } from './kubeadm.js';
 import { BOTH_ADDONS, objectsIn, planeOf, wipe } from './support.js';
@@ -123,8 +123,7 @@ describe.skipIf(whyNoKubeadm)(whyNoKubeadm ?? 'on two real API servers', () => {
           ...parametersOf(planeOf('harbour', { version, address, spec: spec(version) })),
           kubeconfig: { bytes: readFileSync(ours.kubeconfig), origin: 'of the test' },
         };
-        await makeJoinable(description, signal);
-        await repairAddons(description, signal);
+        await repairTenant(description, signal);
 
         const expected = normalised(await objectsIn(theirs.kube), theirs.url);
         const made = normalised(await objectsIn(ours.kube), ours.url);

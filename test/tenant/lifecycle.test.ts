@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { kinds } from '../../activities/tenant/objects/wanted.js';
-import { makeJoinable, planTenant, repairAddons } from '../../activities/tenant/repair.js';
+import { planTenant, repairTenant } from '../../activities/tenant/repair.js';
 import type { TenantDescription } from '../../activities/tenant/source.js';
 import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
 import { Kube } from '../../clients/kubernetes/index.js';
@@ -84,10 +84,7 @@ describe('a control plane that is given by a kubeconfig', () => {
     addons: BOTH_ADDONS,
     ...more,
   });
-  const pass = async (more?: Partial<TenantDescription>) => [
-    ...(await makeJoinable(described(more), signal)).repairs,
-    ...(await repairAddons(described(more), signal)),
-  ];
+  const pass = async (more?: Partial<TenantDescription>) => (await repairTenant(described(more), signal)).repairs;
   const contents = async () =>
     Object.entries(await objectsIn(tenant)).map(([name, { metadata, status: _status, ...rest }]) => ({
       name,
@@ -99,7 +96,7 @@ describe('a control plane that is given by a kubeconfig', () => {
     const { gitVersion } = await tenant.request<any>({ action: 'ask', path: '/version' });
 
     expect(await pass()).toHaveLength(28);
-    expect((await makeJoinable(described(), signal)).facts).toMatchObject({
+    expect((await repairTenant(described(), signal)).facts).toMatchObject({
       version: gitVersion,
       endpoint: new URL(proxy.url).host,
       ownedFully: true,

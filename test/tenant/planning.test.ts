@@ -3,13 +3,14 @@ import { rootCertificates } from 'node:tls';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { accessOf } from '../../activities/tenant/access.js';
-import { addonGoals, coreGoals } from '../../activities/tenant/changes.js';
+import { goalsOf } from '../../activities/tenant/changes.js';
 import { applyPatches } from '../../activities/tenant/json-patch.js';
 import { parametersOf } from '../../activities/tenant/kamaji/describe.js';
 import { networkOf, parseEndpoint } from '../../activities/tenant/network.js';
 import { nameOf } from '../../activities/tenant/objects/wanted.js';
 import { kamajiChecksum } from '../../activities/tenant/repair.js';
 import { settingsOf } from '../../activities/tenant/settings.js';
+import { inTurn } from '../../activities/tenant/turns.js';
 import { releaseOf } from '../../activities/tenant/versions.js';
 import { isProblem } from '../../api/problem.js';
 import type { JsonPatch, TenantParameters } from '../../api/tenant.js';
@@ -24,12 +25,7 @@ const settingsFor = (parameters: TenantParameters) =>
 
 function objectsFor(parameters: TenantParameters): Record<string, any> {
   const settings = settingsFor(parameters);
-  return Object.fromEntries(
-    [...coreGoals(settings, undefined), ...addonGoals(settings, undefined)].map((goal) => [
-      nameOf(goal),
-      goal.manifest,
-    ]),
-  );
+  return Object.fromEntries(goalsOf(settings, undefined).map((goal) => [nameOf(goal), goal.manifest]));
 }
 
 const imagesFor = (parameters: TenantParameters) =>
@@ -314,4 +310,16 @@ describe('a kubeconfig', () => {
   test.for(['http://192.0.2.10', 'https://me:word@192.0.2.10'])('with the server %s is refused', (server) => {
     expect(() => read(textOf({ server }))).toThrow('is not a plain HTTPS URL');
   });
+});
+
+test('tenants that hang in the middle of a pass give their turns to the others', async () => {
+  let release!: () => void;
+  const hung = new Promise<void>((resolve) => (release = resolve));
+  let started = 0;
+  const hanging = Array.from({ length: 6 }, () => inTurn(() => (started++, hung)));
+  expect(started).toBe(4);
+
+  expect(await inTurn(async () => 'done')).toBe('done');
+  release();
+  await Promise.all(hanging);
 });
