@@ -2,6 +2,7 @@ import { showCatalog } from '../catalog/tour.js';
 import { showNode } from '../node/tour.js';
 import { showPowerVS } from '../powervs/tour.js';
 import { showPxe } from '../pxe/tour.js';
+import { showTenant } from '../tenant/tour.js';
 import type { Tour } from './tour.js';
 
-export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPxe, showPowerVS, showNode];
+export const stops: ((tour: Tour) => Promise<void>)[] = [showCatalog, showPxe, showPowerVS, showTenant, showNode];
