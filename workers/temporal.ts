@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
 import { fileURLToPath } from 'node:url';
+import { setFlagsFromString } from 'node:v8';
 import type { Client } from '@temporalio/client';
 import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import type { Logger } from 'pino';
@@ -16,6 +17,10 @@ import { temporalLogger } from './log.js';
 
 /** Sets up the SDK's process-wide runtime, and returns a function that reads its metrics. */
 export async function installRuntime(log: Logger): Promise<() => Promise<string>> {
+  // On a large machine V8 lets garbage grow to four times what is live, in this thread and in the workflows'. A worker's
+  // memory limit is its own, so it collects sooner.
+  setFlagsFromString('--heap-growing-percent=20');
+  setFlagsFromString('--max-semi-space-size=4');
   // The SDK can only serve its metrics itself. It gets a private port, and /metrics passes them on.
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
@@ -76,7 +81,8 @@ export async function poll({ settings, identity, runs, activities, signal, onSta
       taskQueue: workflowQueue,
       workflowBundle: { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) },
       activities: createHandOverActivities(runs),
-      maxCachedWorkflows: 600,
+      // About half a megabyte each. Any other run is replayed from its history when it is next due.
+      maxCachedWorkflows: 400,
       // How long a run waits for a worker that has died before another takes it.
       stickyQueueScheduleToStartTimeout: '2s',
     }),
