@@ -118,7 +118,7 @@ export const provisionInput = cluster
     repair: z.boolean().default(false),
     /** Who may reach the opened ports. Default: what the cluster's rules already have, else 0.0.0.0/0. */
     sourceCIDR: z
-      .cidrv4('must be an IPv4 network, such as 10.0.0.0/8')
+      .cidrv4({ error: 'must be an IPv4 network, such as 10.0.0.0/8', abort: true })
       .refine(isNetwork, 'must have no host bits set')
       .optional(),
     /** Replaces an `api` or `api-int` record that points elsewhere, instead of failing. */

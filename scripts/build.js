@@ -1,11 +1,24 @@
 // Compiles the source, then bundles the workflows so that a worker need not do it at every start.
+// With --if-stale it leaves an up-to-date build alone: `npx slipway` runs `prepare` before every command.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 
 const path = (name) => fileURLToPath(new URL(`../${name}`, import.meta.url));
+const changedAt = (name) => statSync(path(name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
+if (process.argv.includes('--if-stale')) {
+  const sources = JSON.parse(readFileSync(path('tsconfig.json'), 'utf8')).include.flatMap((folder) =>
+    readdirSync(path(folder), { recursive: true })
+      .filter((name) => name.endsWith('.ts'))
+      .map((name) => `${folder}/${name}`),
+  );
+  const builtAt = changedAt('dist/workflow-bundle.js');
+  if ([...sources, 'package-lock.json', 'scripts/build.js'].every((name) => changedAt(name) < builtAt)) process.exit();
+}
+
+console.error('Building');
+const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
 rmSync(path('dist'), { recursive: true, force: true });
 execFileSync(process.execPath, [path('node_modules/typescript/bin/tsc'), '--project', path('.')], { stdio: 'inherit' });
 chmodSync(path('dist/starters/cli/main.js'), 0o755);

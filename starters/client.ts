@@ -147,7 +147,13 @@ export class Slipway {
     if ('everyMs' in timing && !(timing.everyMs >= 1000))
       throw blocked('InvalidInput', 'An interval must be at least 1s');
     await this.object(id);
-    await scheduleByHand(await this.runs(), await this.requestBehind(id), timing);
+    const request = await this.requestBehind(id);
+    if (request.lifecycle === 'powervs' && request.type !== 'provisionPowerVS') {
+      throw blocked('InvalidInput', `A Schedule repeats the latest run of ${id}, which is ${request.type}`, {
+        fix: 'Only a provision can be scheduled: run `slipway powervs provision --repair` first.',
+      });
+    }
+    await scheduleByHand(await this.runs(), request, timing);
   }
 
   /** False if the object had no Schedule. */
@@ -204,11 +210,12 @@ export class Slipway {
   }
 
   /** Starts or joins a run, waiting its turn while one of another type or input holds the ID. */
-  async join<Result>(request: RunRequest, signal?: AbortSignal): Promise<RunHandle<Result>> {
+  async join<Result>(request: RunRequest, signal?: AbortSignal, onHeld?: () => void): Promise<RunHandle<Result>> {
     const runs = await this.runs();
-    for (;;) {
+    for (let turn = 0; ; turn++) {
       const runId = await runs.join(request);
       if (runId) return { id: request.id, runId, result: (stop) => this.#result(request, runId, stop) };
+      if (turn === 0 && !request.preempts) onHeld?.();
       await sleep(500, undefined, { signal });
     }
   }
@@ -262,7 +269,7 @@ function requestOf(type: string, input: unknown): RunRequest {
     throw blocked('InvalidInput', `There is no workflow type "${type}"`, {
       fix: `Use one of ${Object.keys(workflowSpecs).join(', ')}.`,
     });
-  return requestFor(spec, parseInput(spec.input, input, `The input of ${type}`));
+  return requestFor(spec, parseInput(spec.input, input, `The input of ${type}`, 'Correct that field.'));
 }
 
 function notFound(id: string): Problem {

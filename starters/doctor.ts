@@ -89,7 +89,7 @@ export async function* examine(given: Examination): AsyncGenerator<Finding> {
     yield await check(`${lifecycle}: CRDs`, () => checkCrds(kube, lifecycle));
     yield await check(`${lifecycle}: rights`, () => checkRights(kube, lifecycle, given));
     for (const [registry, image] of await imagesInUse(kube, lifecycle, given)) {
-      yield await check(`${lifecycle}: registry ${registry}`, async () => {
+      yield await check(`${lifecycle}: an image in ${registry}`, async () => {
         await given.oci.resolveDigest(image);
         return `serves ${image}`;
       });

@@ -55,7 +55,7 @@ export class Steps {
       return look().catch((error: unknown) => {
         const { kind, message } = factsOf(error);
         if (kind === 'blocked') throw error;
-        this.#memory.left.push(`what follows "${name}": ${message}`);
+        this.#memory.left.push(`the plan is incomplete, because a real run would wait at "${name}": ${message}`);
         return undefined;
       });
     }

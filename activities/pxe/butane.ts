@@ -88,12 +88,28 @@ function translateMapping(given: Mapping, fields: Fields, at: string, warnings: 
     const value = translate(given[key], field, place, warnings);
     if (value !== undefined) result[camelCase(key)] = value;
   }
-  if (unknown.size > 0) warnings.push(`Butane: unknown keys in ${at || 'the document'} are ignored (${unknown.size})`);
+  // An unknown key is never quoted: with wrong indentation, it may be a piece of a secret.
+  const meant = Object.keys(fields)
+    .map((declared) => declared.replace('!', ''))
+    .filter((key) => !(key in given) && [...unknown].some((other) => resembles(other, key)));
+  const hint = meant.length > 0 ? `; did you mean ${meant.join(', ')}?` : '';
+  if (unknown.size > 0)
+    warnings.push(`Butane: unknown keys in ${at || 'the document'} are ignored (${unknown.size})${hint}`);
 
   const { inline, ...others } = result;
   if (typeof inline !== 'string') return result;
   if (others.source !== undefined) throw invalid(at, 'has both "inline" and "source"');
   return { ...others, source: `data:;base64,${Buffer.from(inline).toString('base64')}` };
+}
+
+/** Equal but for case, underscores, or up to two neighbouring letters. */
+function resembles(typed: string, key: string): boolean {
+  const [a = '', b = ''] = [typed, key].map((text) => text.toLowerCase().replace(/[_-]/g, ''));
+  let [head, tail] = [0, 0];
+  const shortest = Math.min(a.length, b.length);
+  while (head < shortest && a[head] === b[head]) head++;
+  while (head + tail < shortest && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
+  return head + tail >= Math.max(3, a.length - 2, b.length - 2);
 }
 
 /** The commonest of the mistakes for which Ignition would fail the boot. */

@@ -30,5 +30,6 @@ export async function showNode(tour: Tour): Promise<void> {
     if (Date.now() > deadline) throw new Error('The worker has not tried to reach the host');
   }
   await slipway(tour, ['status', 'node/default/worker-1']);
+  console.log('There is no such host here, so the KKInstance is deleted again.');
   await kube.delete(kkInstances, ref);
 }

@@ -53,7 +53,7 @@ export function addCommands(program: Command): void {
   following(program.command('sync'))
     .description('run an object now, also out of a backoff or after a failure')
     .argument('<ID>', 'such as catalog/community')
-    .option('--dry-run', 'print what a run would write, for a tenant or a Site')
+    .option('--dry-run', 'print what a run would do, for a catalog, a tenant or a Site')
     .addHelpText('after', example('slipway sync catalog/community'))
     .action((id: string, options: FollowOptions & { dryRun?: boolean }) =>
       withClient(async (slipway) => (await import('./control.js')).sync(slipway, id, options)),

@@ -13,7 +13,9 @@ export async function sync(slipway: Slipway, id: string, options: FollowOptions 
   if (options.dryRun) {
     const plan = objectBehind(id)?.lifecycle.plan;
     if (!object || !plan)
-      throw blocked('InvalidInput', `--dry-run cannot plan ${id}`, { fix: 'Give the ID of a tenant or a Site.' });
+      throw blocked('InvalidInput', `--dry-run cannot plan ${id}`, {
+        fix: 'Give the ID of a catalog, a tenant or a Site.',
+      });
     const lines = await plan(object, await slipway.kube());
     if (options.json) return printJson(lines);
     return lines.length > 0 ? print(lines.join('\n')) : say('A run would write nothing.');

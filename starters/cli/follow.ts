@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration } from '../../api/duration.js';
-import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
+import { explain, isProblem, waiting, type ProblemFacts } from '../../api/problem.js';
 import type { RunRequest } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { RunHandle, Slipway, Status } from '../client.js';
@@ -43,11 +43,18 @@ export async function follow(
   const open = new Set(followed.keys());
   const view = process.stderr.isTTY ? liveView() : plainView();
   const handles: RunHandle[] = [];
-  await forEachAtOnce(requests, 8, async (request) => handles.push(await slipway.join(request, stop.signal))).catch(
-    (error: unknown) => {
-      if (!stop.signal.aborted) throw error;
-    },
-  );
+  const join = async (request: RunRequest): Promise<void> => {
+    const onHeld = (): void =>
+      view.say(`${request.id}: another run holds this ID. ${request.type} starts when that one has ended.`);
+    handles.push(await slipway.join(request, stop.signal, onHeld));
+  };
+  await forEachAtOnce(requests, 8, join).catch((error: unknown) => {
+    if (!stop.signal.aborted) throw error;
+    const ids = requests.flatMap(({ id }) => (handles.some((handle) => handle.id === id) ? [] : id));
+    throw waiting('NotStarted', `Nothing was started for ${ids.join(', ')}`, {
+      fix: 'Run the command again when the run that holds it has ended.',
+    });
+  });
   if (!wait)
     return json ? printJson(handles.map(({ id, runId }) => ({ id, runId }))) : handles.forEach(({ id }) => print(id));
 

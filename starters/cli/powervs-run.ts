@@ -56,7 +56,7 @@ export function requestOf(verb: Verb, installation: Installation, options: Parti
       parseInput(
         spec.input,
         given,
-        `The input from ${files.join(' and ')}`,
+        `The input from the flags and ${files.join(' and ')}`,
         'Correct that, and run the command again.',
       ),
     );

@@ -1,16 +1,25 @@
 import { ownerOf } from '../../activities/catalog/objects.js';
-import { outcomeOn, pollingMs } from '../../activities/catalog/source.js';
+import { catalogOf, checkPollingInterval, outcomeOn, pollingMs } from '../../activities/catalog/source.js';
 import { judgeCatalog, summarizeCatalog } from '../../activities/catalog/state.js';
 import { bundles, catalogSources, packages, syncCatalogSpec, type CatalogSource } from '../../api/catalog.js';
-import type { KubeObject } from '../../api/kubernetes.js';
+import { formatDuration } from '../../api/duration.js';
+import { refOf, type KubeObject } from '../../api/kubernetes.js';
 import { requestFor } from '../../api/runs.js';
-import { parseReference } from '../../clients/oci/reference.js';
+import { formatReference, parseReference } from '../../clients/oci/reference.js';
 import type { Watch, WatchContext, Watched } from './watched.js';
 
 export const catalog: Watched<CatalogSource> = {
   kind: catalogSources,
   request: ({ name }) => requestFor(syncCatalogSpec, { name }),
   summarize: summarizeCatalog,
+  async plan(source) {
+    const seen = catalogOf(source, refOf(source));
+    checkPollingInterval(seen);
+    const everyMs = pollingMs(seen.pollingInterval);
+    return [
+      `publish ${formatReference(parseReference(seen.image))}${everyMs ? `, and poll it every ${formatDuration(everyMs)}` : ''}`,
+    ];
+  },
 };
 
 export function watchCatalogs({ stores, oci, signal }: WatchContext): Watch {

@@ -424,3 +424,18 @@ test('no history or log of all the above holds the API key, a token or the pull 
     [ibm.apiKey, 'wrong-key-marker', PULL_SECRET, ...ibm.tokens.keys()].filter((secret) => recorded.includes(secret)),
   ).toEqual([]);
 });
+
+test('a command that has to wait its turn says so, and does not claim that its work goes on', async () => {
+  const cluster = await stack.ready('queued');
+  const dir = installerDir(stack.dir, cluster);
+  await stack.cli(['powervs', 'remove-bootstrap', '--dir', dir, '--no-wait']);
+
+  const { code, stderr } = await stack.cli(['powervs', 'provision', '--dir', dir, '--repair', '--timeout', '5s']);
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/another run holds this ID[^]*Nothing was started/);
+  expect(await stack.cli(['schedule', cluster.id, '--every', '1h'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('removePowerVSBootstrap'),
+  });
+  await destroy(cluster);
+});

@@ -51,7 +51,7 @@ test('it tries the registries that objects name, and passes once all is mended',
   await eventually(async () =>
     expect(await doctor()).toEqual({
       code: 1,
-      [`catalog: registry ${registry.host}`]: expect.stringContaining('Push it'),
+      [`catalog: an image in ${registry.host}`]: expect.stringContaining('Push it'),
     }),
   );
 

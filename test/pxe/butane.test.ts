@@ -163,3 +163,9 @@ test('a damaged file gives a config or a problem, and the problem holds nothing 
     { seed: 4, numRuns: 500 },
   );
 });
+
+test.for(['storge', 'Storage', 'stroage', 'storages'])('the warning for %s names the key that was meant', (typed) => {
+  expect(payload(`${HEAD}${typed}: {}`).warnings).toEqual([
+    'Butane: unknown keys in the document are ignored (1); did you mean storage?',
+  ]);
+});

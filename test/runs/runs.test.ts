@@ -234,3 +234,12 @@ test('the worker is healthy and ready, and its metrics count objects and time st
       .map((line) => JSON.parse(line)),
   ).toContainEqual(expect.objectContaining({ workflowId: 'catalog/bad', state: 'Failed' }));
 });
+
+test('a dry run prints the plan and stores nothing', async () => {
+  const input = JSON.stringify(catalogSource('planned', 'localhost:1/a', { pollingInterval: '90m' }));
+
+  expect((await stack.cli(['apply', '-f', '-', '--dry-run'], { input })).stdout).toContain(
+    'publish localhost:1/a:latest, and poll it every 1h30m',
+  );
+  expect(await stack.kube.get(catalogSources, { name: 'planned' })).toBeUndefined();
+});
