@@ -9,7 +9,7 @@ const changedAt = (name) => statSync(path(name), { throwIfNoEntry: false })?.mti
 
 if (process.argv.includes('--if-stale')) {
   const sources = JSON.parse(readFileSync(path('tsconfig.json'), 'utf8')).include.flatMap((folder) =>
-    readdirSync(path(folder), { recursive: true })
+    readdirSync(path(folder), { recursive: true, encoding: 'utf8' })
       .filter((name) => name.endsWith('.ts'))
       .map((name) => `${folder}/${name}`),
   );
