@@ -18,3 +18,10 @@ export {
   type TenantDescription,
   type TenantSource,
 } from './tenant/index.js';
+export {
+  createSiteActivities,
+  inClusterOfSite,
+  siteMachineSource,
+  siteTenantSource,
+  type SiteActivities,
+} from './site/index.js';

@@ -110,8 +110,8 @@ export async function plannedWrites(settings: Settings): Promise<string[]> {
 async function wire(context: WorkerContext): Promise<Wired> {
   const wired: Wired = [];
   for (const lifecycle of context.settings.lifecycles) {
-    const wiring = await wirings[lifecycle]?.();
-    if (wiring) wired.push([lifecycle, await wiring(context)]);
+    const wiring = await wirings[lifecycle]();
+    wired.push([lifecycle, await wiring(context)]);
   }
   return wired;
 }

@@ -5,3 +5,4 @@ export { destroyPowerVS, provisionPowerVS, removePowerVSBootstrap } from './powe
 export { preparePxeBoot } from './pxe.js';
 export { provisionNode } from './node.js';
 export { configureTenant } from './tenant.js';
+export { bringUpSite } from './site.js';

@@ -7,6 +7,7 @@ import { doctorFlags, flagName, settingsFrom, workerFlags } from '../../workers/
 import { addCommands } from './commands.js';
 import { addJoinTokenCommand } from './join-token-command.js';
 import { addPowerVSCommands } from './powervs.js';
+import { addSiteCommands } from './site-commands.js';
 import { example, print, say, untilStopped } from './terminal.js';
 
 // Commands import their libraries when they run, so that --help answers at once.
@@ -21,6 +22,7 @@ const program = new Command('slipway')
 
 addCommands(program);
 addJoinTokenCommand(program);
+addSiteCommands(program);
 addPowerVSCommands(program);
 
 const worker = program

@@ -2,6 +2,7 @@ import type { Lifecycle } from '../../api/lifecycles.js';
 import { catalog } from './catalog.js';
 import { pxe } from './pxe.js';
 import { node } from './node.js';
+import { site } from './site.js';
 import { tenant } from './tenant.js';
 import type { Watched } from './watched.js';
 
@@ -11,4 +12,5 @@ export const watched: Partial<Record<Lifecycle, Watched>> = {
   pxe,
   node,
   tenant,
+  site,
 };

@@ -5,6 +5,7 @@ import type { Flag, SettingsOf } from './flag.js';
 import { powervsFlags } from './powervs.js';
 import { pxeFlags } from './pxe.js';
 import { nodeFlags } from './node.js';
+import { siteFlags } from './site.js';
 import { tenantFlags } from './tenant.js';
 
 /** A worker accepts every flag, whichever lifecycles it runs. */
@@ -15,6 +16,7 @@ export const workerFlags = {
   ...powervsFlags,
   ...nodeFlags,
   ...tenantFlags,
+  ...siteFlags,
 };
 
 /** Those that bear on what `slipway doctor` checks. */

@@ -1,0 +1,153 @@
+/** What is refused before any host is touched. */
+import { configMaps, keyOf, secrets, type Kind, type KubeObject } from '../../api/kubernetes.js';
+import { blocked, isProblem, waiting } from '../../api/problem.js';
+import { serverBootConfigurations, servers, type Server } from '../../api/pxe.js';
+import { siteLabel, sites, type Machine, type Site } from '../../api/site.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
+import { parseReference } from '../../clients/oci/index.js';
+import { nameOfAddress } from '../../clients/ssh/connect.js';
+import { readSiteManifests } from './content.js';
+import { hostSpecOf, sshAddressOf } from './machine-source.js';
+import { configMapsOf, readVersions, refOfSite, secretsOf } from './object.js';
+import { labelOf, refOfPart } from './records.js';
+
+/** The reasons in the rows of machines that have no record yet. */
+const notBegun: (string | undefined)[] = [
+  'Queued',
+  'HostNotAnswering',
+  'ControlPlanePending',
+  'BootPending',
+  'RolloutHalted',
+];
+
+const addressOf = (machine: Machine): string => nameOfAddress(sshAddressOf(machine)).toLowerCase();
+
+/** `namespaces` are those that the worker may see; empty means all. */
+export async function checkSite(kube: Kube, site: Site, namespaces: string[]): Promise<void> {
+  checkSpec(site);
+  const { namespace } = refOfSite(site);
+  const versions = await readVersions(kube, site);
+  const missing = [
+    ...secretsOf(site)
+      .filter((name) => !versions(secrets, name))
+      .map((name) => `Secret ${namespace}/${name}`),
+    ...configMapsOf(site)
+      .filter((name) => !versions(configMaps, name))
+      .map((name) => `ConfigMap ${namespace}/${name}`),
+  ];
+  if (missing.length > 0)
+    throw waiting('ReferenceMissing', `The Site names what does not exist: ${missing.slice(0, 10).join(', ')}`, {
+      fix: 'Create it, or correct the name.',
+    });
+  await readSiteManifests(kube, site);
+
+  const everywhere = async <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
+    (
+      await Promise.all(
+        (namespaces.length > 0 ? namespaces : [undefined]).map((each) => kube.list(kind, { namespace: each })),
+      )
+    ).flat();
+  const others = await everywhere(sites).catch((error: unknown) => {
+    // Somebody who previews a Site may not see the others. The host's own claim still stops a second owner.
+    if (isProblem(error, 'Forbidden')) return [];
+    throw error;
+  });
+  refuseSharedHosts(site, others);
+
+  const booted = (site.spec.machines ?? []).filter(({ boot }) => boot);
+  if (booted.length === 0) return;
+  const known = new Map((await kube.list(servers)).map((server) => [server.metadata.name, server]));
+  const ours = labelOf(refOfSite(site));
+  const configurations = await everywhere(serverBootConfigurations);
+  const taken = (isOurs: boolean): Map<string | undefined, string> =>
+    new Map(
+      configurations
+        // metal-operator's own discovery boot comes and goes.
+        .filter(
+          ({ metadata }) =>
+            (metadata.labels?.[siteLabel] === ours) === isOurs &&
+            metadata.annotations?.['metal.ironcore.dev/type'] !== 'Internal',
+        )
+        .map(({ metadata, spec }) => [spec?.serverRef?.name, `ServerBootConfiguration ${keyOf(metadata)}`]),
+    );
+  const [byUs, byOthers] = [taken(true), taken(false)];
+  for (const { name, boot } of booted) {
+    const server = known.get(boot?.server ?? '');
+    if (!server)
+      throw waiting('ServerMissing', `The Server ${boot?.server} of machine ${name} does not exist`, {
+        fix: 'Create it, or correct the name.',
+      });
+    const holder =
+      byOthers.get(boot?.server) ?? claimOn(server, keyOf(refOfPart({ site: refOfSite(site), part: name })));
+    if (holder && !byUs.has(boot?.server)) {
+      throw blocked('ServerClaimed', `The Server ${boot?.server} of machine ${name} is claimed by ${holder}`, {
+        fix: 'Choose another Server, or release that one and run `slipway sync`.',
+      });
+    }
+  }
+}
+
+function claimOn({ spec }: Server, ourConfiguration: string): string | undefined {
+  const { serverClaimRef, bootConfigurationRef } = (spec ?? {}) as NonNullable<Server['spec']> & {
+    serverClaimRef?: { namespace: string; name: string };
+  };
+  if (serverClaimRef) return `ServerClaim ${keyOf(serverClaimRef)}`;
+  return bootConfigurationRef && keyOf(bootConfigurationRef) !== ourConfiguration
+    ? `ServerBootConfiguration ${keyOf(bootConfigurationRef)}`
+    : undefined;
+}
+
+/** The rules that a CRD's schema cannot state at a bearable cost. */
+export function checkSpec(site: Site): void {
+  const { machines = [], catalogs = [], hosts, kubernetesVersion = 'v1.0.0' } = site.spec;
+  const aspects: Record<string, (machine: Machine) => string[]> = {
+    'SSH address': (machine) => [addressOf(machine)],
+    'node address': ({ ssh, internalAddress }) => (internalAddress ?? ssh.address).toLowerCase().split(/\s*,\s*/),
+    Server: ({ boot }) => (boot ? [boot.server] : []),
+  };
+  for (const [aspect, valuesOf] of Object.entries(aspects)) {
+    const holders = new Map<string, string>();
+    for (const machine of machines) {
+      for (const value of valuesOf(machine)) {
+        const other = holders.get(value);
+        if (other)
+          throw blocked(
+            'DuplicateMachine',
+            `The machines ${other} and ${machine.name} have the same ${aspect}, ${value}`,
+            { fix: 'Give each its own.' },
+          );
+        holders.set(value, machine.name);
+      }
+    }
+  }
+  for (const machine of machines) hostSpecOf(refOfSite(site), { machine, hosts, kubernetesVersion });
+  for (const image of new Set([...catalogs, ...machines.flatMap(({ boot }) => boot ?? [])].map((each) => each.image)))
+    parseReference(image);
+}
+
+/** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */
+export function refuseSharedHosts(site: Site, all: Site[]): void {
+  const begun = ({ status }: Site): Set<string> =>
+    new Set(status?.machines?.filter(({ reason }) => !notBegun.includes(reason)).map(({ name }) => name));
+  const seniority = ({ metadata }: Site): string => `${metadata.creationTimestamp} ${metadata.uid}`;
+  const ourBegun = begun(site);
+  const ours = new Map(
+    (site.spec.machines ?? [])
+      .filter(({ name }) => !ourBegun.has(name))
+      .map((machine) => [addressOf(machine), machine.name]),
+  );
+  for (const other of all.filter(({ metadata }) => keyOf(metadata) !== keyOf(site.metadata))) {
+    const theirBegun = begun(other);
+    const clash = other.spec.machines?.find(
+      (machine) => ours.has(addressOf(machine)) && (theirBegun.has(machine.name) || seniority(other) < seniority(site)),
+    );
+    if (!clash) continue;
+    throw blocked(
+      'HostInUse',
+      `The host ${addressOf(clash)} of machine ${ours.get(addressOf(clash))} is machine ${clash.name} of the Site ${keyOf(other.metadata)}`,
+      {
+        fix: 'Correct the address, or remove it from that Site and run `slipway sync`.',
+      },
+    );
+  }
+}

@@ -1,0 +1,131 @@
+import { keyOf, type Condition, type Kind, type KubeObject } from './kubernetes.js';
+import type { GivenHostSpec } from './node-host.js';
+import type { Outcome, Summary } from './outcome.js';
+import type { ProblemFacts } from './problem.js';
+import type { Gone, RunRequest, Seen, WorkflowSpec } from './runs.js';
+import { idOf, namespacedRef, type NamespacedRef } from './targets.js';
+import type { TenantParameters } from './tenant.js';
+
+/** `slipway sync` sets it to the time. A new value has failed machines tried again; a scheduled check does not. */
+export const retryAnnotation = 'slipway.dev/retry';
+
+/** On a Site whose deletion cleans its machines. */
+export const siteFinalizer = 'slipway.dev/clean-machines';
+
+/** On what a Site makes. Its value is a hash, as a Site's name may be too long for a label. */
+export const siteLabel = 'slipway.dev/site';
+
+/** The name of a Site's control plane among its parts. */
+export const controlPlanePart = 'control-plane';
+
+export interface Machine {
+  name: string;
+  ssh: { address: string; secret: string; port?: number; user?: string };
+  /** The Node's IP, if it is not the SSH address. */
+  internalAddress?: string;
+  boot?: { server: string; image: string; ignitionSecret?: string };
+}
+
+export type HostSettings = Pick<
+  GivenHostSpec,
+  'repository' | 'containerManager' | 'component' | 'registry' | 'sandboxImage'
+>;
+
+export interface ControlPlane extends Omit<TenantParameters, 'version'> {
+  kubeconfigSecret?: { name: string; key?: string };
+  tenantControlPlane?: string;
+}
+
+/** The CRD's schema checks all of this, and fills in the defaults that are required here. */
+export interface SiteSpec {
+  controlPlane?: ControlPlane;
+  kubernetesVersion?: string;
+  machines?: Machine[];
+  hosts?: HostSettings;
+  manifests?: { configMap: string }[];
+  catalogs?: { name: string; image: string }[];
+  rollout: { maxParallel: number; maxFailed: number; prune: boolean };
+  deletionPolicy: 'Retain' | 'Delete';
+}
+
+/** A part's row in the Site's status. */
+export interface PartRow extends Pick<Summary, 'state' | 'reason' | 'message' | 'fix' | 'since'> {
+  name: string;
+}
+
+export interface MachineRow extends PartRow {
+  /** The kubelet's. */
+  version?: string;
+  /** What the machine runs that the Site no longer asks for. */
+  behind?: ('kubernetesVersion' | 'address' | 'bootImage')[];
+  /** A host key that waits for `slipway approve`. */
+  offeredHostKey?: string;
+}
+
+export interface SiteStatus {
+  outcome?: Outcome;
+  conditions?: Condition[];
+  /** Such as `2/3`. */
+  ready?: string;
+  behind?: number;
+  controlPlane?: PartRow;
+  machines?: MachineRow[];
+  catalogs?: PartRow[];
+}
+
+export interface Site extends KubeObject {
+  spec: SiteSpec;
+  status?: SiteStatus;
+}
+
+export const sites: Kind<Site> = {
+  apiVersion: 'slipway.dev/v1alpha1',
+  kind: 'Site',
+  plural: 'sites',
+  namespaced: true,
+};
+
+/** A Site as one pass saw it. */
+export interface SeenSite extends Seen {
+  ref: NamespacedRef;
+  /** While it is paused: the parts that may have an open run. */
+  toPause: string[];
+  /** It is being deleted, and its machines are to be cleaned first. */
+  tearingDown: boolean;
+  /** The run that makes the control plane joinable. */
+  controlPlane?: RunRequest;
+  hasManifests: boolean;
+  hasCatalogs: boolean;
+}
+
+/** What the workflow knows and the stored objects do not. */
+export interface Round {
+  site: SeenSite;
+  /** The IDs of the child runs that it is following. */
+  following: string[];
+  /** The control plane's version, once this pass has made it joinable. */
+  version?: string;
+  /** Whether this pass has dealt with the manifests and catalogs. */
+  clusterDone: boolean;
+  /** Why the manifests or catalogs cannot be applied just now. */
+  clusterProblem?: ProblemFacts;
+}
+
+export interface RoundEnd {
+  /** The runs to start, or to tell of a change. */
+  start: RunRequest[];
+  /** What holds the Site up, if no machine is being worked on. */
+  problem?: ProblemFacts;
+  result?: SiteResult;
+  machines: number;
+}
+
+export type SiteResult = { state: 'Ready'; machines: number; behind: number; catalogs: number } | Gone;
+
+export const bringUpSiteSpec: WorkflowSpec<NamespacedRef, SiteResult> = {
+  type: 'bringUpSite',
+  lifecycle: 'site',
+  input: namespacedRef,
+  id: (input) => idOf('site', input),
+  summary: (input) => `Bring up the site ${keyOf(input)}`,
+};

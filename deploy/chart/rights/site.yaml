@@ -1,0 +1,10 @@
+cluster:
+  - { apiGroups: [metal.ironcore.dev], resources: [servers], verbs: [list] }
+namespaced:
+  - { apiGroups: [slipway.dev], resources: [sites], verbs: [get, list, watch, patch] }
+  - { apiGroups: [slipway.dev], resources: [sites/status], verbs: [get, patch] }
+  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, patch, delete] }
+  - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
+  - { apiGroups: [''], resources: [events], verbs: [create] }
+  - { apiGroups: [metal.ironcore.dev], resources: [serverbootconfigurations], verbs: [list, create, patch, delete] }
+  - { apiGroups: [kamaji.clastix.io], resources: [tenantcontrolplanes], verbs: [get] }

@@ -1,0 +1,253 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sites.slipway.dev
+spec:
+  group: slipway.dev
+  names: { kind: Site, listKind: SiteList, plural: sites, singular: site }
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: { status: {} }
+      additionalPrinterColumns:
+        - { name: State, type: string, jsonPath: .status.outcome.state }
+        - { name: Ready, type: string, jsonPath: .status.ready }
+        - { name: Behind, type: integer, jsonPath: .status.behind }
+        - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
+        - { name: Message, type: string, jsonPath: .status.outcome.message }
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A control plane, machines and what runs on them, brought up as one.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              x-kubernetes-validations:
+                - rule: has(self.controlPlane) || !(has(self.manifests) || has(self.catalogs))
+                  message: manifests and catalogs need a controlPlane
+                - rule: has(self.controlPlane) || !has(self.machines) || self.machines.all(m, has(m.boot))
+                  message: a machine without boot needs a controlPlane to join
+              properties:
+                controlPlane:
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.kubeconfigSecret) != has(self.tenantControlPlane)
+                      message: give either kubeconfigSecret or tenantControlPlane
+                    - rule: >-
+                        !has(self.tenantControlPlane) || !(has(self.endpoint) || has(self.dialAddress) || has(self.podCidrs)
+                        || has(self.serviceCidrs) || has(self.dnsServiceIPs) || has(self.clusterDomain) || has(self.cgroupDriver)
+                        || has(self.kubeletPatches) || has(self.addons))
+                      message: a TenantControlPlane has its own settings
+                  properties:
+                    kubeconfigSecret:
+                      type: object
+                      description: An administrator's kubeconfig, with its credentials embedded.
+                      required: [name]
+                      properties:
+                        name:
+                          &name {
+                            type: string,
+                            maxLength: 253,
+                            pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
+                          }
+                        key: { type: string, default: value }
+                    tenantControlPlane: *name
+                    endpoint:
+                      {
+                        type: string,
+                        description: "HOST[:PORT] at which nodes reach the API server. Default: the kubeconfig's.",
+                      }
+                    dialAddress:
+                      {
+                        type: string,
+                        description: "HOST[:PORT] at which slipway reaches it. Default: the kubeconfig's.",
+                      }
+                    podCidrs: &strings { type: array, items: { type: string } }
+                    serviceCidrs: *strings
+                    dnsServiceIPs: *strings
+                    clusterDomain: { type: string }
+                    cgroupDriver: { type: string, enum: [systemd, cgroupfs] }
+                    kubeletPatches:
+                      type: array
+                      items:
+                        type: object
+                        required: [op, path]
+                        properties:
+                          op: { type: string, enum: [add, remove, replace, move, copy, test] }
+                          path: { type: string }
+                          from: { type: string }
+                          value: { x-kubernetes-preserve-unknown-fields: true }
+                    addons:
+                      type: object
+                      description: One that is present, even as {}, is on.
+                      properties:
+                        coreDNS:
+                          type: object
+                          properties:
+                            imageRepository: { type: string }
+                            imageTag: { type: string }
+                            corefile: { type: string }
+                            keepCorefile: { type: boolean }
+                        kubeProxy:
+                          type: object
+                          properties:
+                            imageRepository: { type: string }
+                            imageTag: { type: string }
+                kubernetesVersion:
+                  type: string
+                  pattern: '^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$'
+                  description: "A whole version, such as v1.34.3, for machines provisioned from now on. Default: the control plane's."
+                machines:
+                  type: array
+                  maxItems: 1500
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, ssh]
+                    properties:
+                      name:
+                        &shortName {
+                          type: string,
+                          maxLength: 63,
+                          pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
+                        }
+                      ssh:
+                        type: object
+                        required: [address, secret]
+                        x-kubernetes-map-type: atomic
+                        properties:
+                          address: { type: string, maxLength: 253, pattern: '^[A-Za-z0-9.:-]+$' }
+                          port: { type: integer, minimum: 1, maximum: 65535, description: 'Default: 22.' }
+                          user: { type: string, minLength: 1, description: 'Default: root. Any other needs sudo.' }
+                          secret: *name
+                      internalAddress: { type: string, description: "The Node's IP, if it is not the SSH address." }
+                      boot:
+                        type: object
+                        description: Leave it out for a host that is already up.
+                        required: [server, image]
+                        x-kubernetes-map-type: atomic
+                        properties:
+                          server: *name
+                          image: { type: string, minLength: 1 }
+                          ignitionSecret: *name
+                hosts:
+                  type: object
+                  description: How every machine is set up, in the fields of a KKInstance and a KKCluster.
+                  properties:
+                    sandboxImage: { type: string }
+                    repository:
+                      type: object
+                      properties: { iso: { type: string }, update: { type: boolean }, packages: *strings }
+                    containerManager:
+                      type: object
+                      properties:
+                        { criSocket: { type: string }, version: { type: string }, crictlVersion: { type: string } }
+                    registry:
+                      type: object
+                      properties:
+                        registryMirrors: *strings
+                        insecureRegistries: *strings
+                        privateRegistry: { type: string }
+                        namespaceOverride: { type: string }
+                    component:
+                      type: object
+                      properties:
+                        zone: { type: string }
+                        host: { type: string }
+                        overrides:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              id: { type: string }
+                              arch: { type: string }
+                              version: { type: string }
+                              url: { type: string }
+                              path: { type: string }
+                              checksum:
+                                { type: object, properties: { value: { type: string }, path: { type: string } } }
+                manifests:
+                  type: array
+                  description: ConfigMaps whose values are applied in the new cluster, such as a network plugin.
+                  items: { type: object, required: [configMap], properties: { configMap: *name } }
+                catalogs:
+                  type: array
+                  maxItems: 50
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, image]
+                    properties: { name: *shortName, image: { type: string, minLength: 1 } }
+                rollout:
+                  type: object
+                  default: {}
+                  properties:
+                    maxParallel: { type: integer, minimum: 1, maximum: 200, default: 10 }
+                    maxFailed:
+                      {
+                        type: integer,
+                        minimum: 0,
+                        default: 1,
+                        description: With more failed machines no further one starts.,
+                      }
+                    prune:
+                      {
+                        type: boolean,
+                        default: false,
+                        description: Remove machines that leave the list without waiting for approval.,
+                      }
+                deletionPolicy:
+                  type: string
+                  enum: [Retain, Delete]
+                  default: Retain
+                  description: Whether deleting the Site leaves its machines running, or drains and cleans them.
+            status:
+              type: object
+              properties:
+                ready: { type: string }
+                behind: { type: integer }
+                outcome:
+                  type: object
+                  properties:
+                    <<: &told
+                      state: { type: string }
+                      reason: { type: string }
+                      message: { type: string }
+                      fix: { type: string }
+                      since: { type: string }
+                    inputs: { type: string }
+                controlPlane: &row
+                  type: object
+                  properties: { <<: *told, name: { type: string } }
+                catalogs: { type: array, items: *row }
+                machines:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      {
+                        <<: *told,
+                        name: { type: string },
+                        version: { type: string },
+                        behind: *strings,
+                        offeredHostKey: { type: string },
+                      }
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: { type: string }
+                      status: { type: string, enum: ['True', 'False', Unknown] }
+                      reason: { type: string }
+                      message: { type: string }
+                      observedGeneration: { type: integer, format: int64 }
+                      lastTransitionTime: { type: string, format: date-time }

@@ -1,0 +1,105 @@
+import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
+import type { SiteActivities } from '../activities/site/index.js';
+import { delayMs } from '../api/backoff.js';
+import { fault, Problem } from '../api/problem.js';
+import { bringUpSiteSpec, type Round, type SeenSite, type SiteResult } from '../api/site.js';
+import type { NamespacedRef } from '../api/targets.js';
+import type { TenantResult } from '../api/tenant.js';
+import { Children, runChild, tell } from './children.js';
+import { factsOf } from './failures.js';
+import { reconcile } from './reconcile.js';
+import { activitiesOf, type Run } from './run.js';
+
+const steps = activitiesOf<SiteActivities>();
+
+/** Between looks at machines that only wait: for power, for their Nodes, for an approval. */
+const idleBackoff = { initialMs: 1000, factor: 1.3, maxMs: 20_000 };
+
+type Cluster = Pick<Round, 'version' | 'clusterDone' | 'clusterProblem'>;
+
+/** Takes blank machines to a working cluster. The work is its children's; this run decides which of them may start. */
+export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
+  return reconcile<NamespacedRef, SiteResult, NamespacedRef, SeenSite>(bringUpSiteSpec, input, {
+    report: steps.reportSiteProblem,
+    async pass(run, ref): Promise<SiteResult> {
+      const site = await run.step('Read the Site', steps.readSite, ref);
+      if (!site) {
+        await run.step('Remove its records and boot configurations', steps.forgetSite, ref);
+        return { state: 'Deleted' };
+      }
+      await Promise.all(site.toPause.map((id) => tell(id, { paused: true })));
+      run.observe(site);
+      if (site.tearingDown) return rollOut(run, site, { clusterDone: true });
+
+      await run.step('Check the Site', steps.checkSite, site);
+      const cluster: Cluster = { clusterDone: false };
+      const [, result] = await Promise.all([prepareCluster(run, site, cluster), rollOut(run, site, cluster)]);
+      return result;
+    },
+  });
+}
+
+/** The control plane, and then what runs on it. Machines do not wait for the latter: it may need them. */
+async function prepareCluster(run: Run<SeenSite>, site: SeenSite, cluster: Cluster): Promise<void> {
+  const { controlPlane } = site;
+  if (controlPlane) {
+    const tenant = await run.track('Make the control plane joinable', () => runChild<TenantResult>(controlPlane));
+    if (tenant.state === 'Deleted')
+      throw fault('ControlPlaneGone', `${controlPlane.id} does not exist`, {
+        fix: 'Create it, or correct spec.controlPlane.',
+      });
+    cluster.version = tenant.version;
+  }
+
+  const patiently = <T>(work: () => Promise<T>): Promise<T> =>
+    run.keepTrying(() =>
+      work().then(
+        (result) => ((cluster.clusterProblem = undefined), result),
+        (error: unknown) => {
+          cluster.clusterProblem = factsOf(error);
+          throw error;
+        },
+      ),
+    );
+  if (site.hasManifests) await patiently(() => run.step('Apply the manifests', steps.applySiteManifests, site));
+  if (site.hasCatalogs) {
+    const catalogs = await patiently(() => run.step('Write the CatalogSources', steps.writeSiteCatalogs, site));
+    // A catalog that fails shows in its row, and stops nothing else.
+    await run.track('Publish the catalogs', () =>
+      Promise.all(catalogs.map((catalog) => runChild(catalog).catch(factsOf))),
+    );
+  }
+  cluster.clusterDone = true;
+}
+
+/** Rounds of looking at every machine and starting what is due, until nothing is left to do. */
+async function rollOut(run: Run<SeenSite>, site: SeenSite, cluster: Cluster): Promise<SiteResult> {
+  const children = new Children();
+  const scope = new CancellationScope();
+  const state = (): string => JSON.stringify([children.ended, cluster]);
+  try {
+    return await scope.run(async () => {
+      for (let idleRounds = 1; ; idleRounds++) {
+        const before = state();
+        const { start, problem, result, machines } = await run.step('Roll out the machines', steps.advanceSite, {
+          site,
+          following: children.ids,
+          ...cluster,
+        });
+        if (result) return result;
+        if (problem?.kind === 'blocked') throw new Problem(problem);
+        for (const request of start) children.start(request);
+
+        const waitMs = delayMs(idleBackoff, idleRounds);
+        run.show(problem ? { state: 'waiting', problem, nextRetryAt: Date.now() + waitMs } : { problem: undefined });
+        if (await condition(() => run.dirty || state() !== before, waitMs)) idleRounds = 0;
+        if (run.dirty || workflowInfo().continueAsNewSuggested) throw fault('Superseded', 'The Site is read again');
+        // A round costs more the larger the Site is, so there it gathers the machines that end close together.
+        if (machines >= 50) await sleep(Math.min(machines, 1000));
+      }
+    });
+  } finally {
+    // The children go on. The next pass joins those that are still at work.
+    scope.cancel();
+  }
+}
