@@ -9,6 +9,9 @@ import type { TenantParameters } from './tenant.js';
 /** `slipway sync` sets it to the time. A new value has failed machines tried again; a scheduled check does not. */
 export const retryAnnotation = 'slipway.dev/retry';
 
+/** `slipway approve` and `slipway replace` set it to the time, which leaves the Site unsettled until a run has looked. */
+export const requestAnnotation = 'slipway.dev/requested';
+
 /** On a Site whose deletion cleans its machines. */
 export const siteFinalizer = 'slipway.dev/clean-machines';
 

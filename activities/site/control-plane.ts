@@ -47,6 +47,12 @@ export async function describeCluster(
   return describeControlPlane(kube, plane);
 }
 
+/** Undefined if there is no such Site. */
+export async function describeSiteCluster(kube: Kube, ref: NamespacedRef): Promise<TenantDescription | undefined> {
+  const site = await kube.get(sites, ref);
+  return site && describeCluster(kube, ref, site.spec.controlPlane);
+}
+
 /** Connects to the Site's own cluster for the length of `work`. */
 export async function inSiteCluster<T>(
   kube: Kube,

@@ -146,14 +146,11 @@ function whileCleaning(record: MachineRecord, view: MachineView, setting: Settin
   const outcome = presentOutcome(record);
   if (again.order.attempt !== record.order.attempt || again.order.abandon !== record.order.abandon)
     return atWork(again, { write: again });
-  if (outcome?.state === 'Failed') return { row: outcome };
-  const standing = atWork(record);
-  if (outcome?.state !== 'Retrying' && outcome?.reason !== 'HostUnreachable') return standing;
-  const command = view.wanted ? 'replace' : 'approve';
-  return {
-    ...standing,
-    row: { ...outcome, fix: `If the host is dead, run \`slipway ${command} ${setting.id} ${view.name} --abandon\`.` },
-  };
+  const standing = outcome?.state === 'Failed' ? { row: outcome } : atWork(record);
+  const isOutOfReach = outcome?.state === 'Retrying' || ['HostUnreachable', 'HostKeyChanged'].includes(outcome?.reason ?? '');
+  if (!isOutOfReach) return standing;
+  const command = `slipway ${view.wanted ? 'replace' : 'approve'} ${setting.id} ${view.name} --abandon`;
+  return { ...standing, row: { ...standing.row, fix: `If the host is dead or has been reinstalled, run \`${command}\`.` } };
 }
 
 function afterCleaning({ order, facts }: MachineRecord, { wanted }: MachineView, setting: Setting): Standing {

@@ -14,6 +14,7 @@ import { explain, fault } from '../../api/problem.js';
 import { requestFor, type RunRequest } from '../../api/runs.js';
 import {
   controlPlanePart,
+  requestAnnotation,
   retryAnnotation,
   siteFinalizer,
   sites,
@@ -48,10 +49,8 @@ export function configMapsOf({ spec }: Site): string[] {
 
 /** What changes with the Site itself. A step that finds another value is part of a pass that is over. */
 export function revisionOf({ metadata }: Site): string {
-  return hashOf(
-    [metadata.uid, metadata.generation, metadata.deletionTimestamp, metadata.annotations?.[retryAnnotation]],
-    8,
-  );
+  const marks = [retryAnnotation, requestAnnotation].map((name) => metadata.annotations?.[name]);
+  return hashOf([metadata.uid, metadata.generation, metadata.deletionTimestamp, marks], 8);
 }
 
 export function inputsOf(site: Site, versions: Versions): string {

@@ -1,7 +1,8 @@
 /** What the commands `approve`, `replace` and `apply --dry-run` do with a Site. */
 import { nodes } from '../../api/node-objects.js';
 import { blocked, explain, isProblem } from '../../api/problem.js';
-import type { Site } from '../../api/site.js';
+import { requestAnnotation, sites, type Site } from '../../api/site.js';
+import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
 import { planTenant } from '../tenant/repair.js';
@@ -10,10 +11,13 @@ import { describeCluster, inSiteCluster } from './control-plane.js';
 import { configMapsOf, isTearingDown, refOfSite } from './object.js';
 import { changeRecord, listRecords, presentOutcome, type Request } from './records.js';
 
-async function ask(kube: Kube, site: Site, part: string, request: Request): Promise<void> {
-  await changeRecord(kube, { site: refOfSite(site), part }, (record) => ({
-    request: { ...record.request, ...request },
-  }));
+async function ask(kube: Kube, site: Site, requests: [machine: string, request: Request][]): Promise<void> {
+  if (requests.length === 0) return;
+  const ref = refOfSite(site);
+  await forEachAtOnce(requests, 8, ([part, request]) =>
+    changeRecord(kube, { site: ref, part }, (record) => ({ request: { ...record.request, ...request } })),
+  );
+  await kube.patch(sites, ref, { metadata: { annotations: { [requestAnnotation]: new Date().toISOString() } } });
 }
 
 /** Approves the removals and host keys that wait, of some machines or of all. Returns what it approved. */
@@ -37,7 +41,7 @@ export async function approve(kube: Kube, site: Site, names: string[], abandon: 
       fix: "`slipway status` with the Site's ID shows what does.",
     });
   const chosen = [...pending].filter(([name]) => names.length === 0 || names.includes(name));
-  for (const [name, { request }] of chosen) await ask(kube, site, name, request);
+  await ask(kube, site, chosen.map(([name, { request }]) => [name, request]));
   return chosen.map(([name, { told }]) => `${name}: approved ${told}`);
 }
 
@@ -54,7 +58,7 @@ export async function replace(kube: Kube, site: Site, names: string[], abandon: 
     if (!records.has(name))
       throw blocked('InvalidInput', `The machine ${name} has not been provisioned yet, so there is nothing to replace`);
   }
-  for (const name of chosen) await ask(kube, site, name, { replace: true, ...(abandon && { abandon }) });
+  await ask(kube, site, chosen.map((name) => [name, { replace: true, ...(abandon && { abandon }) }]));
   return chosen.map((name) => `${name}: to be replaced${abandon ? ', without touching the old host' : ''}`);
 }
 

@@ -27,7 +27,6 @@ export async function ask(
   if (abandon && machines.length === 0) throw blocked('InvalidInput', '--abandon needs the names of the dead machines');
 
   const site = (await slipway.object(id)) as Site;
-  await slipway.runs();
   const asked = await (verb === 'approve' ? approve : replace)(await slipway.kube(), site, machines, abandon);
   if (asked.length === 0)
     return say(verb === 'approve' ? 'Nothing waits for approval.' : 'No machine is behind in its version or address.');

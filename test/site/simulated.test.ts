@@ -1,0 +1,261 @@
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { catalogSources, packages } from '../../api/catalog.js';
+import { configMaps } from '../../api/kubernetes.js';
+import { nodes } from '../../api/node-objects.js';
+import { serverBootConfigurations } from '../../api/pxe.js';
+import { sites } from '../../api/site.js';
+import { selectorOf } from '../../activities/site/records.js';
+import { pushCatalog, pushImage, startRegistry, type Registry } from '../../sandbox/index.js';
+import { recordHistory } from '../support/histories.js';
+import { keyOf, startSimulation, type Simulation } from './simulated.js';
+import { fileOf, ref, secret } from './sites.js';
+
+let world: Simulation;
+let registry: Registry;
+beforeAll(async () => {
+  world = await startSimulation();
+  registry = await startRegistry({ dir: join(world.stack.dir, 'registry') });
+});
+afterAll(async () => {
+  await registry?.stop();
+  await world?.stop();
+});
+
+const joins = (...names: string[]) => names.map((name) => world.host(name).joins);
+const node = (name: string) => world.stack.kube.get(nodes, { name });
+const records = (site: string) => world.stack.kube.list(configMaps, selectorOf(ref(site)));
+const server = (name: string, spec: object = {}) => ({
+  apiVersion: 'metal.ironcore.dev/v1alpha1',
+  kind: 'Server',
+  metadata: { name },
+  spec: { systemUUID: name, ...spec },
+});
+const done = { code: 0 };
+/** What the Schedule starts. */
+const scheduledCheck = (name: string) => world.stack.slipway.start('bringUpSite', ref(name));
+
+describe('the rollout, with simulated host steps', () => {
+  test('keeps to maxParallel, names the host that is off, and takes in an edit mid-run', async () => {
+    const site = world.site('a', { rollout: { maxParallel: 2 } });
+    world.host('a1').on = false;
+    for (const name of ['a2', 'a3']) world.host(name).held = true;
+    await site.write(['a1', 'a2', 'a3', 'a4', 'a5']);
+
+    await expect.poll(() => world.host('a2').joining && world.host('a3').joining).toBe(true);
+    await site.shows('a4', 'Queued');
+    expect((await site.cli('status')).stdout).toMatch(/a2.*Join the cluster/);
+    await recordHistory(world.stack.client, 'site-rolling-out', site.id);
+
+    await site.write(['a1', 'a2', 'a3', 'a4', 'a6']);
+    await site.shows('a6', 'Queued');
+    expect(joins('a4', 'a5', 'a6')).toEqual([0, 0, 0]);
+    for (const name of ['a2', 'a3']) world.host(name).held = false;
+    await site.shows('a6', 'NodeReady');
+    expect((await site.shows('a1', 'HostNotAnswering')).message).toContain('a1.invalid');
+
+    world.host('a1').on = true;
+    await site.until('Ready');
+    expect(joins('a1', 'a2', 'a3', 'a4', 'a5', 'a6')).toEqual([1, 1, 1, 1, 0, 1]);
+    await recordHistory(world.stack.client, 'site-ready', site.id);
+  });
+
+  test('a check of a settled Site writes nothing', async () => {
+    const versions = async () =>
+      [(await world.site('a').get())!, ...(await records('a'))].map(({ metadata }) => metadata.resourceVersion);
+    const before = await versions();
+    expect(await (await scheduledCheck('a')).result()).toMatchObject({ state: 'Ready', machines: 5 });
+    expect(await versions()).toEqual(before);
+  });
+
+  test('goes on past one bad machine, halts past maxFailed, and only a sync retries, and only what failed', async () => {
+    const site = world.site('b', { rollout: { maxParallel: 1, maxFailed: 1 } });
+    for (const name of ['b1', 'b3']) world.host(name).broken = true;
+    const { code, stdout } = await site.apply(['b1', 'b2', 'b3', 'b4']);
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/b1: kubeadm join failed.*also b3/)]);
+    expect((await site.rows()).b4?.reason).toBe('RolloutHalted');
+
+    await expect((await scheduledCheck('b')).result()).rejects.toThrow('b1');
+    expect(joins('b1', 'b2', 'b3', 'b4')).toEqual([1, 1, 1, 0]);
+
+    for (const name of ['b1', 'b3']) world.host(name).broken = false;
+    expect(await site.cli('sync')).toMatchObject(done);
+    expect(joins('b1', 'b2', 'b3', 'b4')).toEqual([2, 1, 2, 1]);
+  });
+
+  test('a pause lets the step in flight end, and starts no other', async () => {
+    const site = world.site('c', { rollout: { maxParallel: 1 } });
+    world.host('c1').held = true;
+    await site.write(['c1', 'c2']);
+    await expect.poll(() => world.host('c1').joining).toBe(true);
+    await site.shows('c2', 'Queued');
+
+    const { slipway } = world.stack;
+    await slipway.pause(site.id);
+    await expect.poll(async () => JSON.stringify(await slipway.latestRun(site.id))).toContain('Paused');
+    world.host('c1').held = false;
+    await expect.poll(async () => JSON.stringify(await slipway.latestRun(`${site.id}/node/c1`))).toContain('Paused');
+    expect(joins('c1', 'c2')).toEqual([1, 0]);
+
+    await slipway.resume(site.id);
+    await site.until('Ready');
+    expect(joins('c1', 'c2')).toEqual([1, 1]);
+  });
+});
+
+describe('day two, with simulated host steps', () => {
+  test('a new version touches no machine, and replace --outdated takes them one at a time', async () => {
+    const site = world.site('d', { rollout: { maxParallel: 1 } });
+    await site.apply(['d1', 'd2'], { kubernetesVersion: 'v1.33.1' });
+    const plan = await site.apply(['d1', 'd2', 'd3'], { kubernetesVersion: 'v1.33.2' }, '--dry-run');
+    expect(plan.stdout).toMatch(/d1: leave it running[^]*d3: provision d3.invalid/);
+
+    expect(await site.apply(['d1', 'd2'], { kubernetesVersion: 'v1.33.2' })).toMatchObject(done);
+    expect((await site.rows()).d1).toMatchObject({ version: 'v1.33.1', behind: ['kubernetesVersion'] });
+    expect(joins('d1', 'd2', 'd3')).toEqual([1, 1, 0]);
+
+    world.host('d1').held = true;
+    const replacing = site.cli('replace', '--outdated');
+    await expect.poll(() => world.host('d1').joining).toBe(true);
+    await site.shows('d2', 'Queued');
+    expect(world.host('d2').cleans).toBe(0);
+    world.host('d1').held = false;
+    expect(await replacing).toMatchObject(done);
+    expect((await site.get())?.status).toMatchObject({ behind: 0, machines: [{}, { version: 'v1.33.2' }] });
+    expect(joins('d1', 'd2')).toEqual([2, 2]);
+  });
+
+  test('a dead host, or one with a new key, holds its removal up until it is abandoned', async () => {
+    const site = world.site('e', { rollout: { prune: true } });
+    await site.write(['e1', 'e2', 'e3']);
+    await site.until('Ready');
+    world.host('e1').on = false;
+    world.host('e2').key = keyOf('another');
+    await site.write([]);
+    expect((await site.shows('e1', 'HostUnreachable')).fix).toContain('e1 --abandon');
+    expect((await site.shows('e2', 'HostKeyChanged')).fix).toContain('e2 --abandon');
+
+    expect(await site.cli('approve', 'e1', 'e2', '--abandon')).toMatchObject(done);
+    expect(['e1', 'e2', 'e3'].map((name) => world.host(name).cleans)).toEqual([0, 0, 1]);
+    expect([await node('e1'), await node('e2'), await node('e3')]).toEqual([undefined, undefined, undefined]);
+    expect(await records('e')).toEqual([]);
+  });
+
+  test('a request outlives a Temporal that is away', async () => {
+    const site = world.site('f');
+    await site.write(['f1']);
+    await site.until('Ready');
+    // No Temporal is there, so only Kubernetes hears of it.
+    const env = { TEMPORAL_ADDRESS: new URL(world.workflowWorker.healthUrl).host };
+    const { stderr } = await world.stack.cli(['replace', site.id, 'f1'], { env });
+    expect(stderr).toContain('f1: to be replaced');
+    await expect.poll(() => joins('f1')).toEqual([2]);
+  });
+
+  test('a PXE machine that returns blank is provisioned again once its key is approved', async () => {
+    const layers = ['kernel', 'initramfs', 'squashfs'].map((name) => ({
+      mediaType: `application/vnd.ironcore.image.${name}`,
+      data: Buffer.from(name),
+    }));
+    for (const tag of ['1', '2']) await pushImage({ host: registry.host, repository: 'os', tag, layers });
+    await world.stack.apply(server('rack-g'));
+    const booting = (tag: string) => [
+      world.machine('g1', { boot: { server: 'rack-g', image: `${registry.host}/os:${tag}` } }),
+    ];
+    const site = world.site('g');
+    await site.write(booting('1'));
+    await site.until('Ready');
+    expect(await site.apply(booting('2'))).toMatchObject(done);
+    expect((await site.rows()).g1?.behind).toEqual(['bootImage']);
+    expect(await world.stack.kube.list(serverBootConfigurations)).toMatchObject([
+      { spec: { image: `${registry.host}/os:2` }, status: { state: 'Ready' } },
+    ]);
+
+    Object.assign(world.host('g1'), { joined: false, owner: undefined, key: keyOf('after the power cut') });
+    const status = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
+    await world.stack.kube.patch(nodes, { name: 'g1' }, { status }, { subresource: 'status' });
+    await scheduledCheck('g');
+    await site.shows('g1', 'HostKeyUnapproved', 120_000);
+    expect(joins('g1')).toEqual([1]);
+
+    expect(await site.cli('approve')).toMatchObject({ code: 0, stderr: expect.stringContaining('SHA256:') });
+    expect(joins('g1')).toEqual([2]);
+    expect((await site.rows()).g1?.behind).toBeUndefined();
+  });
+
+  test('deleting a Site leaves its machines, a new one adopts them, and the policy Delete cleans them', async () => {
+    const site = world.site('h');
+    await site.write(['h1']);
+    await site.until('Ready');
+    await world.stack.kube.delete(sites, ref('h'));
+    await expect.poll(() => records('h')).toEqual([]);
+    expect(await node('h1')).toBeDefined();
+
+    expect(await site.apply(['h1'], { deletionPolicy: 'Delete' })).toMatchObject(done);
+    expect(world.host('h1')).toMatchObject({ joins: 1, cleans: 0 });
+    await world.stack.kube.delete(sites, ref('h'));
+    await expect.poll(() => site.get()).toBeUndefined();
+    expect([world.host('h1').cleans, await node('h1')]).toEqual([1, undefined]);
+  });
+
+  test('a catalog that leaves the file is withdrawn, and a changed manifest is applied', async () => {
+    const { kube, apply } = world.stack;
+    const folder = fileURLToPath(new URL('../../examples/catalog/operators', import.meta.url));
+    await pushCatalog({ host: registry.host, repository: 'harbour', tag: '1', folder });
+    const configMap = (name: string, data: object) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: ref(name), data });
+    const manifests = (text: string) => configMap('i-manifests', { 'a.yaml': fileOf(configMap('i-made', { text })) });
+    const site = world.site('i', { manifests: [{ configMap: 'i-manifests' }] });
+    await apply(manifests('first'));
+    expect(await site.apply([], { catalogs: [{ name: 'i', image: `${registry.host}/harbour:1` }] })).toMatchObject(done);
+    expect(await kube.list(packages)).not.toEqual([]);
+
+    expect(await site.apply([])).toMatchObject(done);
+    expect([await kube.list(catalogSources), await kube.list(packages)]).toEqual([[], []]);
+    await apply(manifests('second'));
+    await expect.poll(async () => (await kube.get(configMaps, ref('i-made')))?.data).toEqual({ text: 'second' });
+  });
+});
+
+describe('what is refused before any host is touched', () => {
+  const at = (name: string, ssh: object) => ({ name, ssh: { address: `${name}.invalid`, secret: 'ssh', ...ssh } });
+
+  test.for([
+    ['a duplicate name', ['x1', 'x1'], {}, /duplicate.*x1/i],
+    ['a duplicate address', ['x1', at('x2', { address: 'x1.invalid' })], {}, /x1 and x2 have the same SSH address/],
+    ['a misspelt field', ['x1'], { rollout: { maxParalel: 2 } }, /maxParalel/],
+    ['half a version', ['x1'], { kubernetesVersion: 1.3 }, /kubernetesVersion/],
+    ["another Site's host", ['x1', at('x2', { address: 'taken.invalid' })], {}, /machine taken of the Site default.y/],
+    [
+      'a Server that is claimed',
+      ['x1', { ...at('x2', {}), boot: { server: 'claimed', image: '127.0.0.1:1/os:1' } }],
+      {},
+      /claimed by ServerBootConfiguration other.db/,
+    ],
+  ] as const)('%s', async ([, machines, spec, message]) => {
+    await world.stack.apply(server('claimed', { bootConfigurationRef: { namespace: 'other', name: 'db' } }));
+    await world.site('y').write(['taken']);
+    await world.site('y').until('Ready');
+
+    const { code, stdout, stderr } = await world.site('x').apply([...machines], spec);
+    expect(stdout + stderr).toMatch(message);
+    expect(code).not.toBe(0);
+    expect([await records('x'), joins('x1', 'x2', 'taken')]).toEqual([[], [0, 0, 1]]);
+  });
+
+  test('a missing Secret is named, and the Site goes on when it appears', async () => {
+    const site = world.site('z');
+    await site.write(['z1', at('z2', { secret: 'late' })]);
+    expect((await site.until('Waiting')).message).toContain('Secret default/late');
+    expect(await records('z')).toEqual([]);
+    await world.stack.apply(secret('late', { password: 'simulated' }));
+    await site.until('Ready');
+  });
+});
+
+test.for(['site', 'network-boot', 'hosted'])('the example %s.yaml fits the schema', async (name) => {
+  await world.stack.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'sites' } });
+  const file = fileURLToPath(new URL(`../../examples/site/${name}.yaml`, import.meta.url));
+  const { code, stdout, stderr } = await world.stack.cli(['apply', '-f', file, '--dry-run']);
+  expect([code, stdout], stderr).toEqual([0, expect.stringContaining('machine worker-1: provision')]);
+});

@@ -1,0 +1,43 @@
+/** What the Site tests say about a Site, whatever its hosts are. */
+import { sites } from '../../api/site.js';
+import { toYaml } from '../../clients/yaml.js';
+import { eventually, type Stack } from '../support/stack.js';
+
+export const ref = (name: string) => ({ namespace: 'default', name });
+
+export const secret = (name: string, stringData: object) => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: ref(name),
+  stringData,
+});
+
+export const siteManifest = (name: string, spec: object) => ({
+  apiVersion: sites.apiVersion,
+  kind: sites.kind,
+  metadata: ref(name),
+  spec,
+});
+
+export const fileOf = (...manifests: object[]) => manifests.map(toYaml).join('---\n');
+
+export function siteIn(stack: Stack, name: string) {
+  const id = `site/default/${name}`;
+  const get = () => stack.kube.get(sites, ref(name));
+  const rows = async () => Object.fromEntries(((await get())?.status?.machines ?? []).map((row) => [row.name, row]));
+  return {
+    id,
+    get,
+    rows,
+    /** Runs a command on the Site, such as `replace worker-1`. */
+    cli: (verb: string, ...args: string[]) => stack.cli([verb, id, ...args]),
+    until: (state: string, timeout = 60_000) => stack.untilState(id, state, timeout),
+    /** Waits until a machine's row has that reason, and gives the row. */
+    shows: (machine: string, reason: string, timeout = 60_000) =>
+      eventually(async () => {
+        const row = (await rows())[machine];
+        if (row?.reason !== reason) throw new Error(`No ${reason} yet: ${JSON.stringify((await get())?.status)}`);
+        return row;
+      }, timeout),
+  };
+}
