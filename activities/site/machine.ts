@@ -147,10 +147,14 @@ function whileCleaning(record: MachineRecord, view: MachineView, setting: Settin
   if (again.order.attempt !== record.order.attempt || again.order.abandon !== record.order.abandon)
     return atWork(again, { write: again });
   const standing = outcome?.state === 'Failed' ? { row: outcome } : atWork(record);
-  const isOutOfReach = outcome?.state === 'Retrying' || ['HostUnreachable', 'HostKeyChanged'].includes(outcome?.reason ?? '');
+  const isOutOfReach =
+    outcome?.state === 'Retrying' || ['HostUnreachable', 'HostKeyChanged'].includes(outcome?.reason ?? '');
   if (!isOutOfReach) return standing;
   const command = `slipway ${view.wanted ? 'replace' : 'approve'} ${setting.id} ${view.name} --abandon`;
-  return { ...standing, row: { ...standing.row, fix: `If the host is dead or has been reinstalled, run \`${command}\`.` } };
+  return {
+    ...standing,
+    row: { ...standing.row, fix: `If the host is dead or has been reinstalled, run \`${command}\`.` },
+  };
 }
 
 function afterCleaning({ order, facts }: MachineRecord, { wanted }: MachineView, setting: Setting): Standing {

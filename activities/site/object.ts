@@ -158,7 +158,7 @@ export function judgeSite(site: Site | undefined, versions: Versions, hasRecords
 export function summarizeSite(site: Site): Summary {
   const { outcome, controlPlane, machines = [], catalogs = [] } = site.status ?? {};
   const ref = refOfSite(site);
-  const part = (id: string, { name: _, ...row }: PartRow): Summary & { id: string } => ({ id, ...row });
+  const part = (id: string, { name: _name, ...row }: PartRow): Summary & { id: string } => ({ id, ...row });
   const behind = machines.filter((row) => row.behind?.length);
   const controlPlaneId = controlPlaneRun(site)?.id;
   return {

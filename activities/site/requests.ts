@@ -41,7 +41,11 @@ export async function approve(kube: Kube, site: Site, names: string[], abandon: 
       fix: "`slipway status` with the Site's ID shows what does.",
     });
   const chosen = [...pending].filter(([name]) => names.length === 0 || names.includes(name));
-  await ask(kube, site, chosen.map(([name, { request }]) => [name, request]));
+  await ask(
+    kube,
+    site,
+    chosen.map(([name, { request }]) => [name, request]),
+  );
   return chosen.map(([name, { told }]) => `${name}: approved ${told}`);
 }
 
@@ -58,7 +62,11 @@ export async function replace(kube: Kube, site: Site, names: string[], abandon: 
     if (!records.has(name))
       throw blocked('InvalidInput', `The machine ${name} has not been provisioned yet, so there is nothing to replace`);
   }
-  await ask(kube, site, chosen.map((name) => [name, { replace: true, ...(abandon && { abandon }) }]));
+  await ask(
+    kube,
+    site,
+    chosen.map((name) => [name, { replace: true, ...(abandon && { abandon }) }]),
+  );
   return chosen.map((name) => `${name}: to be replaced${abandon ? ', without touching the old host' : ''}`);
 }
 

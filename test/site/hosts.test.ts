@@ -35,7 +35,7 @@ describe.skipIf(skip)(`a Site of real hosts${skip ? ` (skipped: ${skip})` : ''}`
     world.stack.cli(['apply', '-f', '-', ...args], { input: world.file('edge', changes) });
 
   test('one apply gives three Ready Nodes, a running pod and a catalog, while the worker is killed', async () => {
-    const { code, stdout, stderr, kills } = await applyUnderFire(world, 'edge', 8);
+    const { code, stdout, stderr, kills } = await applyUnderFire(world, 'edge');
 
     expect(code, stdout + stderr).toBe(0);
     expect(kills).toBeGreaterThanOrEqual(3);

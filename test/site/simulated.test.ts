@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { catalogSources, packages } from '../../api/catalog.js';
@@ -7,7 +6,7 @@ import { nodes } from '../../api/node-objects.js';
 import { serverBootConfigurations } from '../../api/pxe.js';
 import { sites } from '../../api/site.js';
 import { selectorOf } from '../../activities/site/records.js';
-import { pushCatalog, pushImage, startRegistry, type Registry } from '../../sandbox/index.js';
+import { pushCatalog, pushImage, type Registry } from '../../sandbox/index.js';
 import { recordHistory } from '../support/histories.js';
 import { keyOf, startSimulation, type Simulation } from './simulated.js';
 import { fileOf, ref, secret } from './sites.js';
@@ -16,12 +15,9 @@ let world: Simulation;
 let registry: Registry;
 beforeAll(async () => {
   world = await startSimulation();
-  registry = await startRegistry({ dir: join(world.stack.dir, 'registry') });
+  registry = world.registry;
 });
-afterAll(async () => {
-  await registry?.stop();
-  await world?.stop();
-});
+afterAll(() => world?.stop());
 
 const joins = (...names: string[]) => names.map((name) => world.host(name).joins);
 const node = (name: string) => world.stack.kube.get(nodes, { name });
@@ -203,11 +199,18 @@ describe('day two, with simulated host steps', () => {
     const { kube, apply } = world.stack;
     const folder = fileURLToPath(new URL('../../examples/catalog/operators', import.meta.url));
     await pushCatalog({ host: registry.host, repository: 'harbour', tag: '1', folder });
-    const configMap = (name: string, data: object) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: ref(name), data });
+    const configMap = (name: string, data: object) => ({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: ref(name),
+      data,
+    });
     const manifests = (text: string) => configMap('i-manifests', { 'a.yaml': fileOf(configMap('i-made', { text })) });
     const site = world.site('i', { manifests: [{ configMap: 'i-manifests' }] });
     await apply(manifests('first'));
-    expect(await site.apply([], { catalogs: [{ name: 'i', image: `${registry.host}/harbour:1` }] })).toMatchObject(done);
+    expect(await site.apply([], { catalogs: [{ name: 'i', image: `${registry.host}/harbour:1` }] })).toMatchObject(
+      done,
+    );
     expect(await kube.list(packages)).not.toEqual([]);
 
     expect(await site.apply([])).toMatchObject(done);

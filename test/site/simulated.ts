@@ -25,6 +25,7 @@ import { ContentCache } from '../../clients/cache.js';
 import { Kube, parseManifests, Stores } from '../../clients/kubernetes/index.js';
 import { OciClient } from '../../clients/oci/index.js';
 import type { SshLogin } from '../../clients/ssh/connect.js';
+import { startRegistry } from '../../sandbox/index.js';
 import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
 import { crdsText } from '../../starters/crds.js';
 import { watchSites } from '../../starters/watches/site.js';
@@ -113,8 +114,11 @@ export type Simulation = Awaited<ReturnType<typeof startSimulation>>;
 /** One API server is both the management cluster and every Site's own, so machines' names must differ between Sites. */
 export async function startSimulation({ checkMs = 3_600_000 } = {}) {
   const stack = await startStack({ crds: ['site', 'pxe'] });
+  const registry = await startRegistry({ dir: join(stack.dir, 'registry') });
   // It runs the workflows, and the boot configurations.
-  const workflowWorker = await stack.startWorker('pxe', { args: ['--service-url', 'http://127.0.0.1:8082'] });
+  const workflowWorker = await stack.startWorker('pxe', {
+    args: ['--service-url', 'http://127.0.0.1:8082', '--allowed-registries', registry.host],
+  });
   await stack.apply(
     secret('admin', { value: await readFile(stack.cluster.kubeconfig, 'utf8') }),
     secret('ssh', { password: 'simulated' }),
@@ -139,9 +143,12 @@ export async function startSimulation({ checkMs = 3_600_000 } = {}) {
   };
 
   const ended = new AbortController();
-  const stores = new Stores(kube, { signal: ended.signal, namespaces: [], onError: console.warn });
+  const stores = new Stores(kube, { signal: ended.signal, onError: console.warn });
   const source = siteMachineSource(kube, (ref) => [stores.of(sites).get(ref) ?? []].flat().some(isPaused));
-  const oci = new OciClient({ cache: new ContentCache({ dir: join(stack.dir, 'images') }), dockerConfigDir: stack.env.DOCKER_CONFIG });
+  const oci = new OciClient({
+    cache: new ContentCache({ dir: join(stack.dir, 'images') }),
+    dockerConfigDir: stack.env.DOCKER_CONFIG,
+  });
   const catalogCrds = parseManifests(Buffer.from(crdsText(['catalog'])), 'the catalog CRDs');
   Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
   const connection = await NativeConnection.connect({ address: stack.temporal.address });
@@ -170,6 +177,7 @@ export async function startSimulation({ checkMs = 3_600_000 } = {}) {
 
   return {
     stack,
+    registry,
     workflowWorker,
     machine,
     host: (name: string) => hostAt(`${name}.invalid`),
@@ -193,7 +201,7 @@ export async function startSimulation({ checkMs = 3_600_000 } = {}) {
       ended.abort();
       worker.shutdown();
       await running;
-      await Promise.all([connection.close(), kube.close(), oci.close()]);
+      await Promise.all([connection.close(), kube.close(), oci.close(), registry.stop()]);
       await stack.stop();
     },
   };
