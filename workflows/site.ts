@@ -1,7 +1,7 @@
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 import type { SiteActivities } from '../activities/site/index.js';
 import { delayMs } from '../api/backoff.js';
-import { fault, Problem } from '../api/problem.js';
+import { fault, Problem, waiting } from '../api/problem.js';
 import { bringUpSiteSpec, type Round, type SeenSite, type SiteResult } from '../api/site.js';
 import type { NamespacedRef } from '../api/targets.js';
 import type { TenantResult } from '../api/tenant.js';
@@ -45,7 +45,7 @@ async function prepareCluster(run: Run<SeenSite>, site: SeenSite, cluster: Clust
   if (controlPlane) {
     const tenant = await run.track('Make the control plane joinable', () => runChild<TenantResult>(controlPlane));
     if (tenant.state === 'Deleted')
-      throw fault('ControlPlaneGone', `${controlPlane.id} does not exist`, {
+      throw waiting('ControlPlaneMissing', `${controlPlane.id} does not exist`, {
         fix: 'Create it, or correct spec.controlPlane.',
       });
     cluster.version = tenant.version;

@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { catalogSources, packages } from '../../api/catalog.js';
@@ -5,6 +6,7 @@ import { configMaps } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node-objects.js';
 import { serverBootConfigurations } from '../../api/pxe.js';
 import { sites } from '../../api/site.js';
+import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
 import { selectorOf } from '../../activities/site/records.js';
 import { pushCatalog, pushImage, type Registry } from '../../sandbox/index.js';
 import { recordHistory } from '../support/histories.js';
@@ -16,6 +18,11 @@ let registry: Registry;
 beforeAll(async () => {
   world = await startSimulation();
   registry = world.registry;
+  const layers = ['kernel', 'initramfs', 'squashfs'].map((name) => ({
+    mediaType: `application/vnd.ironcore.image.${name}`,
+    data: Buffer.from(name),
+  }));
+  for (const tag of ['1', '2']) await pushImage({ host: registry.host, repository: 'os', tag, layers });
 });
 afterAll(() => world?.stop());
 
@@ -150,11 +157,6 @@ describe('day two, with simulated host steps', () => {
   });
 
   test('a PXE machine that returns blank is provisioned again once its key is approved', async () => {
-    const layers = ['kernel', 'initramfs', 'squashfs'].map((name) => ({
-      mediaType: `application/vnd.ironcore.image.${name}`,
-      data: Buffer.from(name),
-    }));
-    for (const tag of ['1', '2']) await pushImage({ host: registry.host, repository: 'os', tag, layers });
     await world.stack.apply(server('rack-g'));
     const booting = (tag: string) => [
       world.machine('g1', { boot: { server: 'rack-g', image: `${registry.host}/os:${tag}` } }),
@@ -217,6 +219,39 @@ describe('day two, with simulated host steps', () => {
     expect([await kube.list(catalogSources), await kube.list(packages)]).toEqual([[], []]);
     await apply(manifests('second'));
     await expect.poll(async () => (await kube.get(configMaps, ref('i-made')))?.data).toEqual({ text: 'second' });
+  });
+});
+
+describe('other forms of a Site, with simulated host steps', () => {
+  test('its machines join a TenantControlPlane once that is there', async () => {
+    const { kube, cluster, apply } = world.stack;
+    const site = world.site('j', { controlPlane: { tenantControlPlane: 'harbour' } });
+    await site.write(['j1']);
+    expect((await site.until('Waiting')).message).toContain('harbour');
+
+    await apply(
+      await readFile(new URL('../../examples/tenant/tenant-control-plane.yaml', import.meta.url)),
+      secret('harbour-admin', { 'super-admin.conf': await readFile(cluster.kubeconfig, 'utf8') }),
+    );
+    // What Kamaji would report.
+    const status = {
+      controlPlaneEndpoint: new URL(cluster.url).host,
+      kubeconfig: { admin: { secretName: 'harbour-admin' } },
+      kubernetesResources: { version: { status: 'Ready', version: 'v1.34.3' } },
+    };
+    await kube.patch(tenantControlPlanes, ref('harbour'), { status }, { subresource: 'status' });
+    expect((await site.until('Ready')).parts?.[0]).toMatchObject({ id: 'tenant/default/harbour', state: 'Ready' });
+    expect(joins('j1')).toEqual([1]);
+    await kube.delete(sites, ref('j'));
+    await kube.delete(tenantControlPlanes, ref('harbour'));
+  });
+
+  test('without a control plane it is its boot configurations', async () => {
+    await world.stack.apply(server('rack-k'));
+    const site = world.site('k', { controlPlane: undefined });
+    const machine = world.machine('k1', { boot: { server: 'rack-k', image: `${registry.host}/os:1` } });
+    expect(await site.apply([machine])).toMatchObject(done);
+    expect([(await site.get())?.status?.ready, joins('k1')]).toEqual(['1/1', [0]]);
   });
 });
 

@@ -113,10 +113,10 @@ export type Simulation = Awaited<ReturnType<typeof startSimulation>>;
 
 /** One API server is both the management cluster and every Site's own, so machines' names must differ between Sites. */
 export async function startSimulation({ checkMs = 3_600_000 } = {}) {
-  const stack = await startStack({ crds: ['site', 'pxe'] });
+  const stack = await startStack({ crds: ['site', 'pxe', 'tenant'] });
   const registry = await startRegistry({ dir: join(stack.dir, 'registry') });
-  // It runs the workflows, and the boot configurations.
-  const workflowWorker = await stack.startWorker('pxe', {
+  // It runs the workflows, and the parts that are objects of their own.
+  const workflowWorker = await stack.startWorker('pxe,tenant', {
     args: ['--service-url', 'http://127.0.0.1:8082', '--allowed-registries', registry.host],
   });
   await stack.apply(
