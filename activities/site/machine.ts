@@ -47,12 +47,10 @@ export function standingOf(view: MachineView, setting: Setting): Standing {
   if (!record) return beforeFirstOrder(view, setting);
   const { order, facts, request } = record;
   if (request.hostKey) {
-    const approved = {
-      order: { ...order, givenAt: setting.now.toISOString() },
-      facts: { ...facts, hostKey: request.hostKey },
-      request: { ...request, hostKey: undefined },
-    };
-    return atWork(approved, { write: approved });
+    const { hostKey, ...others } = request;
+    const approved = { order, facts: { ...facts, hostKey }, request: others };
+    const standing = standingOf({ ...view, record: approved }, setting);
+    return standing.write === undefined ? { ...standing, write: approved } : standing;
   }
   if (facts.released) return afterCleaning(record, view, setting);
   if (order.goal === 'clean') return whileCleaning(record, view, setting);
@@ -96,8 +94,9 @@ function inService(record: MachineRecord, wanted: Machine, { node, boot }: Machi
     };
   const version =
     typeof node?.status?.nodeInfo?.kubeletVersion === 'string' ? node.status.nodeInfo.kubeletVersion : undefined;
+  // The kubelet knows best: a host that had joined already is left as it is, whatever its order says.
   const behind = [
-    ...(setting.basis && bare(order.kubernetesVersion) !== bare(setting.basis.kubernetesVersion)
+    ...(setting.basis && bare(version ?? order.kubernetesVersion) !== bare(setting.basis.kubernetesVersion)
       ? ['kubernetesVersion' as const]
       : []),
     ...(hasMoved(order.machine, wanted) ? ['address' as const] : []),
@@ -240,7 +239,7 @@ function hasMoved(before: Machine, now: Machine): boolean {
 }
 
 function bare(version: string): string {
-  return version.replace(/^v/, '');
+  return version.replace(/^v|[-+].*/g, '');
 }
 
 function queued(verb: string): Summary {

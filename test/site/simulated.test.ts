@@ -190,7 +190,8 @@ describe('day two, with simulated host steps', () => {
     await expect.poll(() => records('h')).toEqual([]);
     expect(await node('h1')).toBeDefined();
 
-    expect(await site.apply(['h1'], { deletionPolicy: 'Delete' })).toMatchObject(done);
+    expect(await site.apply(['h1'], { deletionPolicy: 'Delete', kubernetesVersion: 'v1.99.0' })).toMatchObject(done);
+    expect((await site.rows()).h1?.behind).toEqual(['kubernetesVersion']);
     expect(world.host('h1')).toMatchObject({ joins: 1, cleans: 0 });
     await world.stack.kube.delete(sites, ref('h'));
     await expect.poll(() => site.get()).toBeUndefined();
