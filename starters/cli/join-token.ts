@@ -1,9 +1,10 @@
+import { describeSiteCluster } from '../../activities/site/control-plane.js';
 import { describeTarget, mintJoinToken } from '../../activities/tenant/join-token.js';
 import { tenantControlPlaneSource } from '../../activities/tenant/kamaji/source.js';
 import type { TenantDescription } from '../../activities/tenant/source.js';
 import type { Lifecycle } from '../../api/lifecycles.js';
 import { blocked, waiting } from '../../api/problem.js';
-import { parseId, workerLifecycleOf } from '../../api/targets.js';
+import { isSitePart, parseId, workerLifecycleOf } from '../../api/targets.js';
 import { configureTenantSpec, type TenantInput } from '../../api/tenant.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { quote } from '../../clients/ssh/shell.js';
@@ -19,6 +20,7 @@ type Finder = (kube: Kube, target: TenantInput, signal: AbortSignal) => Promise<
 /** How the control plane behind an ID is found, by the ID's first part. */
 const finders: Partial<Record<Lifecycle, Finder>> = {
   tenant: (kube, target, signal) => describeTarget(tenantControlPlaneSource(kube), target, signal),
+  site: (kube, target) => describeSiteCluster(kube, isSitePart(target) ? target.site : target),
 };
 
 /** Talks to the two API servers only, so that the token passes through no workflow. */
