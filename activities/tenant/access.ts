@@ -1,6 +1,7 @@
 /** The way into a tenant. */
 import { keyOf, type ObjectRef } from '../../api/kubernetes.js';
-import { blocked } from '../../api/problem.js';
+import { blocked, isProblem, Problem } from '../../api/problem.js';
+import { tenantAnnotations } from '../../api/tenant-kamaji.js';
 import { certificatesIn } from '../../clients/kubernetes/bootstrap-tokens.js';
 import { embeddedContext, Kube, readSecretValue, type KubeContext } from '../../clients/kubernetes/index.js';
 import { parseEndpoint } from './network.js';
@@ -52,6 +53,12 @@ export async function withTenant<T>(
   const kube = Kube.of(context);
   try {
     return await work(kube.within(signal), access);
+  } catch (error) {
+    const { dialAddress, kamaji } = description;
+    if (!dialAddress || !isProblem(error, 'KubernetesUnreachable')) throw error;
+    const origin = kamaji ? ` (annotation ${tenantAnnotations.dialAddress})` : '';
+    const fix = `Check that the API server answers at the dial address ${dialAddress}${origin}, and that its certificate covers that address.`;
+    throw new Problem({ ...error.facts, fix });
   } finally {
     await kube.close();
   }

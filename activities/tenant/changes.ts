@@ -1,5 +1,6 @@
 /** Decides what to do about each object, from what is wanted and what is there. Nothing here does I/O. */
 import type { ConfigMap, KubeObject, Manifest } from '../../api/kubernetes.js';
+import { blocked } from '../../api/problem.js';
 import { shorten } from '../../api/runs.js';
 import { addonNames, type AddonName, type Repair } from '../../api/tenant.js';
 import { clusterInfo } from '../../clients/kubernetes/bootstrap-tokens.js';
@@ -90,6 +91,30 @@ export function changeFor(given: Goal, live: KubeObject | undefined): Change | u
   };
 }
 
+/** Kubelets would be told of an address that the DNS Service cannot take, so this stops a pass before its first write. */
+export function refuseNewDnsAddress(change: Change): void {
+  if (change.kind !== kinds.service || change.action !== 'update') return;
+  const addressesOf = (service: unknown): string[] => {
+    const spec = fieldOf(service, 'spec');
+    return [fieldOf(spec, 'clusterIPs') ?? fieldOf(spec, 'clusterIP') ?? []].flat().map(String);
+  };
+  const wanted = addressesOf(change.manifest);
+  for (const [index, has] of addressesOf(change.live).entries()) {
+    // A second family may come and go.
+    const needs = wanted[index] ?? has;
+    if (needs === has) continue;
+    throw blocked(
+      'DnsAddressDiffers',
+      `${nameOf(change)} has the address ${has}, but kubelets would be told ${needs}`,
+      {
+        fix:
+          `A Service's address cannot change. Revert the Service range or dnsServiceIPs, so that the DNS address is ${has}. ` +
+          "Only if the API server's own Service range has changed too, delete the Service and run `slipway sync`.",
+      },
+    );
+  }
+}
+
 /** Takes over the live values that are somebody else's to choose, on condition that they are still the live ones. */
 function withWhatStays({ kind, manifest, rule }: Goal, live: KubeObject): Manifest {
   const metadata = { ...manifest.metadata, resourceVersion: live.metadata.resourceVersion };
@@ -123,11 +148,25 @@ export function linesOf(change: Change): string[] {
       if (typeof live !== 'string' || typeof wanted !== 'string' || !wanted.includes('\n')) {
         return [`  ${path}: ${show(live)} -> ${show(wanted)}`];
       }
-      const onlyIn = (text: string, other: string, sign: string): string[] =>
-        [...new Set(text.split('\n'))]
-          .filter((line) => !other.split('\n').includes(line))
-          .map((line) => `    ${sign} ${line}`);
-      return [`  ${path}:`, ...onlyIn(live, wanted, '-'), ...onlyIn(wanted, live, '+')];
+      return [`  ${path}:`, ...markedLines(live, wanted)];
     }),
   ];
+}
+
+/** All lines of both texts, since a `}` means nothing without its surroundings. */
+function markedLines(live: string, wanted: string): string[] {
+  const split = (text: string): string[] => text.replace(/\n$/, '').split('\n');
+  const [before, after] = [split(live), split(wanted)];
+  const marked: string[] = [];
+  while (before.length > 0 || after.length > 0) {
+    // How many lines must be added, or removed, until the two texts meet again. The shorter way is taken.
+    const toAdd = before[0] === undefined ? after.length : after.indexOf(before[0]);
+    const toRemove = after[0] === undefined ? before.length : before.indexOf(after[0]);
+    if (toAdd === 0) {
+      marked.push(`      ${before.shift()}`);
+      after.shift();
+    } else if (toAdd < 0 || (toRemove > 0 && toRemove <= toAdd)) marked.push(`    - ${before.shift()}`);
+    else marked.push(`    + ${after.shift()}`);
+  }
+  return marked;
 }

@@ -7,7 +7,16 @@ import { forEachAtOnce } from '../../clients/concurrency.js';
 import { clusterInfo } from '../../clients/kubernetes/bootstrap-tokens.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { withTenant } from './access.js';
-import { changeFor, goalsOf, keptAddons, linesOf, repairOf, type Change, type Goal } from './changes.js';
+import {
+  changeFor,
+  goalsOf,
+  keptAddons,
+  linesOf,
+  refuseNewDnsAddress,
+  repairOf,
+  type Change,
+  type Goal,
+} from './changes.js';
 import { settingsOf, type TenantSettings } from './settings.js';
 import type { TenantDescription } from './source.js';
 import { inTurn } from './turns.js';
@@ -76,10 +85,9 @@ async function compare(kube: Kube, goals: Goal[]): Promise<{ changes: Change[]; 
   await forEachAtOnce(goals, readsAtOnce, async (goal) =>
     found.set(goal, await kube.get(goal.kind, goal.manifest.metadata)),
   );
-  return {
-    changes: goals.flatMap((goal) => changeFor(goal, found.get(goal)) ?? []),
-    live: [...found.values()].filter((object) => object !== undefined),
-  };
+  const changes = goals.flatMap((goal) => changeFor(goal, found.get(goal)) ?? []);
+  changes.forEach(refuseNewDnsAddress);
+  return { changes, live: [...found.values()].filter((object) => object !== undefined) };
 }
 
 async function repair(kube: Kube, goals: Goal[]): Promise<Repair[]> {

@@ -26,14 +26,7 @@ export async function write(kube: Kube, change: Change, neighbours: KubeObject[]
 }
 
 async function update(kube: Kube, change: Change): Promise<void> {
-  const { kind, manifest, differences } = change;
-  const address = differences.find(({ path }) => path === 'spec.clusterIP');
-  if (address?.live) {
-    const [has, needs] = [address.live, address.wanted].map(String);
-    throw blocked('DnsAddressDiffers', `${nameOf(change)} has the address ${has}, but kubelets are told ${needs}`, {
-      fix: `A Service's address cannot change. Put ${has} in dnsServiceIPs, or delete the Service and run \`slipway sync\`.`,
-    });
-  }
+  const { kind, manifest } = change;
   try {
     await kube.apply(kind, manifest, { metadataOnly: true });
   } catch (error) {

@@ -206,13 +206,33 @@ describe('a control plane that is given by a kubeconfig', () => {
     expect((await get(DNS_SERVICE)).spec.clusterIPs).toEqual(['10.96.0.10']);
 
     await tenant.delete(...locate(COREFILE));
-    await expect(pass({ dnsServiceIPs: ['10.96.0.53'] })).rejects.toMatchObject({
-      facts: {
+    proxy.clear();
+    for (const [change, address] of [
+      [{ dnsServiceIPs: ['10.96.0.53'] }, '10.96.0.53'],
+      [{ serviceCidrs: ['10.97.0.0/16'] }, '10.97.0.10'],
+    ] as [Partial<TenantDescription>, string][]) {
+      const facts = {
         kind: 'blocked',
-        message: `${DNS_SERVICE} has the address 10.96.0.10, but kubelets are told 10.96.0.53`,
+        message: `${DNS_SERVICE} has the address 10.96.0.10, but kubelets would be told ${address}`,
+        fix: expect.stringMatching(/Revert the Service range or dnsServiceIPs.*Only if the API server's own/),
+      };
+      await expect(pass(change)).rejects.toMatchObject({ facts });
+      await expect(planTenant(described(change), signal)).rejects.toMatchObject({ facts });
+    }
+    expect(proxy.writes()).toEqual([]);
+    expect(await pass()).toEqual([{ action: 'create', object: COREFILE }]);
+  });
+
+  test('names a dial address that is closed', async () => {
+    const dialAddress = `127.0.0.1:${await freePort()}`;
+
+    await expect(pass({ dialAddress, kamaji: { address: '192.0.2.10:6443' } })).rejects.toMatchObject({
+      facts: {
+        kind: 'fault',
+        reason: 'KubernetesUnreachable',
+        fix: expect.stringContaining(`dial address ${dialAddress} (annotation slipway.dev/dial-address)`),
       },
     });
-    expect(await get(COREFILE)).toBeDefined();
   });
 
   test("loses an add-on that is switched off, but not a user's own under the same names", async () => {
@@ -441,6 +461,7 @@ describe('what is wrong', () => {
     await said(id, 'Waiting', 'The Secret default/late-admin-kubeconfig does not exist');
     await stack.apply(kubeconfigSecret('late', 'x', 'admin.conf'));
     await said(id, 'Waiting', 'has no key "super-admin.conf"');
+    expect((await stack.slipway.status(id)).fix).toContain('kamaji.clastix.io/kubeconfig-secret-key');
     await stack.apply(kubeconfigSecret('late', '{}'));
     await said(id, 'Failed', 'has no current context');
 

@@ -3,7 +3,7 @@ import { rootCertificates } from 'node:tls';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { accessOf } from '../../activities/tenant/access.js';
-import { goalsOf } from '../../activities/tenant/changes.js';
+import { changeFor, goalsOf, linesOf, refuseNewDnsAddress } from '../../activities/tenant/changes.js';
 import { applyPatches } from '../../activities/tenant/json-patch.js';
 import { parametersOf } from '../../activities/tenant/kamaji/describe.js';
 import { networkOf, parseEndpoint } from '../../activities/tenant/network.js';
@@ -134,6 +134,35 @@ describe('addresses', () => {
     [{ kubeletPatches: [{ op: 'replace', path: '/kind', value: 'Pod' }] }, 'changes apiVersion or kind'],
   ])('%j is refused', ([parameters, message]) => {
     expect(() => settingsFor(parameters)).toThrow(message);
+  });
+});
+
+describe('a plan', () => {
+  const goalFor = (name: string, parameters: TenantParameters) =>
+    goalsOf(settingsFor(parameters), undefined).find((goal) => nameOf(goal) === name)!;
+  const changeOf = (name: string, from: TenantParameters, to: TenantParameters) =>
+    changeFor(goalFor(name, to), goalFor(name, from).manifest as any)!;
+
+  test("refuses a new address in the DNS Service's second family", () => {
+    const [from, to] = ['fd00:96::/108', 'fd00:97::/108'].map((range) => ({ serviceCidrs: ['10.96.0.0/16', range] }));
+
+    expect(() => refuseNewDnsAddress(changeOf('Service kube-system/kube-dns', from!, to!))).toThrow(
+      'has the address fd00:96::a, but kubelets would be told fd00:97::a',
+    );
+  });
+
+  test('shows every line of the old and the new Corefile, repeated ones too', () => {
+    const lines = fc.array(fc.constantFrom('a {', '  b {', '  }', '}', 'errors'), { minLength: 1 });
+    const withCorefile = (text: string[]) => ({ addons: { coreDNS: { corefile: `${text.join('\n')}\n` } } });
+    fc.assert(
+      fc.property(lines, lines, (before, after) => {
+        fc.pre(before.join() !== after.join());
+        const shown = linesOf(changeOf('ConfigMap kube-system/coredns', withCorefile(before), withCorefile(after)));
+        const without = (sign: string) => shown.slice(2).flatMap((line) => (line[4] === sign ? [] : line.slice(6)));
+        expect([without('+'), without('-')]).toEqual([before, after]);
+      }),
+      SEEDED,
+    );
   });
 });
 

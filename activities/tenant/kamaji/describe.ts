@@ -1,6 +1,6 @@
 import { parseInput } from '../../../api/input.js';
 import { keyOf } from '../../../api/kubernetes.js';
-import { waiting, type Problem } from '../../../api/problem.js';
+import { isProblem, Problem, waiting } from '../../../api/problem.js';
 import { tenantAnnotations, type TenantControlPlane } from '../../../api/tenant-kamaji.js';
 import { addonNames, addonsSchema, type Addons } from '../../../api/tenant.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
@@ -18,7 +18,13 @@ export async function describeControlPlane(kube: Kube, plane: TenantControlPlane
   if (!plane.status?.controlPlaneEndpoint) throw notReady(plane, 'has no status.controlPlaneEndpoint yet');
   if (!secret) throw notReady(plane, 'has no status.kubeconfig.admin.secretName yet');
   const key = plane.metadata.annotations?.[tenantAnnotations.kubeconfigKey] || 'super-admin.conf';
-  return { ...parametersOf(plane), kubeconfig: await readKubeconfig(kube, secret, key) };
+  const parameters = parametersOf(plane);
+  const kubeconfig = await readKubeconfig(kube, secret, key).catch((error: unknown) => {
+    if (!isProblem(error, 'SecretKeyMissing')) throw error;
+    const fix = `Add that key, or name another in the annotation ${tenantAnnotations.kubeconfigKey}.`;
+    throw new Problem({ ...error.facts, fix });
+  });
+  return { ...parameters, kubeconfig };
 }
 
 export function parametersOf(plane: TenantControlPlane): Omit<TenantDescription, 'kubeconfig'> {
