@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { secrets } from '../../api/kubernetes.js';
-import { clusterApiKinds, kkInstances } from '../../api/node-objects.js';
+import { clusterApiKinds, instanceAnnotations, kkInstances } from '../../api/node-objects.js';
 import { freePort } from '../../sandbox/ports.js';
 import { crdsText } from '../../starters/crds.js';
 import { parseDocuments } from '../../clients/yaml.js';
@@ -73,6 +73,28 @@ describe('a KKInstance under Cluster API v1beta2', () => {
     await create('no-secret');
     await stack.kube.delete(secrets, ref('no-secret-ssh'));
     await instances.shown('no-secret', 'InstanceBootstrapped', /default\/no-secret-ssh does not exist/);
+  });
+
+  test('a cleaning that has lost its Secret names the way out, once', async () => {
+    const [name, abandon] = ['torn-down', 'slipway.dev/abandon'];
+    await create(name);
+    await instances.shown(name, 'InstanceBootstrapped', UNREACHABLE);
+    await stack.kube.patch(kkInstances, ref(name), {
+      metadata: {
+        finalizers: ['kkinstance.infrastructure.cluster.x-k8s.io'],
+        annotations: { [instanceAnnotations.login]: `root:${port} ${name}-ssh` },
+      },
+    });
+    await stack.kube.delete(secrets, ref(`${name}-ssh`));
+    await stack.kube.delete(kkInstances, ref(name));
+
+    const { message } = await instances.shown(name, 'InstanceDeletingBootstrapped', /-ssh does not exist/);
+    expect(message!.split(abandon)).toHaveLength(2);
+    await expect
+      .poll(() => stack.client.workflow.getHandle(idOf(name)).query('progress'))
+      .toMatchObject({ problem: { reason: 'SecretMissing', fix: expect.stringContaining(abandon) } });
+    await instances.annotate(name, { [abandon]: 'true' });
+    await instances.gone(name);
   });
 
   test('a paused Cluster holds a deletion, but not the refusal of an in-place upgrade', async () => {

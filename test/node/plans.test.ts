@@ -3,8 +3,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseHostSpec } from '../../activities/node/description.js';
 import { readyOf, statusAfter } from '../../activities/node/instance/conditions.js';
-import { parseCloudConfig } from '../../activities/node/plan/cloud-config.js';
+import { parseCloudConfig, tokenIdOf } from '../../activities/node/plan/cloud-config.js';
 import { checksumIn, componentDownload, isoDownload } from '../../activities/node/plan/downloads.js';
+import { joinFailure } from '../../activities/node/plan/join-report.js';
+import { JOIN_BEGINS, JOIN_LABEL } from '../../activities/node/plan/join-script.js';
 import {
   fstabWithoutSwap,
   hostsFileFor,
@@ -103,6 +105,42 @@ describe('cloud-config', () => {
   ] as const)('%j is refused by its cause, with no value quoted', ([text, cause]) => {
     expect(() => parse(text)).toThrow(cause);
     expect(() => parse(text)).not.toThrow('hunter2');
+  });
+});
+
+describe('a join', () => {
+  const token = 'abcdef.0123456789abcdef';
+
+  test.for<[string | string[], string | undefined]>([
+    [`kubeadm join 192.0.2.1:6443 --token ${token} --discovery-token-ca-cert-hash sha256:0000`, 'abcdef'],
+    [`kubeadm join x --token="${token}"`, 'abcdef'],
+    [`kubeadm join x --token zzzzzz.0123456789abcdef --discovery-token ${token}`, 'abcdef'],
+    [`# kubeadm join x --token zzzzzz.0123456789abcdef\nkubeadm join x \\\n  --token \\\n  ${token}`, 'abcdef'],
+    [['kubeadm', 'join', 'x', `--discovery-token=${token}`], 'abcdef'],
+    [['kubeadm', 'join', 'x', '--token', token], 'abcdef'],
+    ['kubeadm join x --token $TOKEN', undefined],
+    [`kubeadm init --token ${token}`, undefined],
+  ])('by %j has the token ID %s', ([command, id]) => {
+    expect(tokenIdOf(parseCloudConfig(Buffer.from(toYaml({ runcmd: [command] })), 'n1', 'The data'))).toBe(id);
+  });
+
+  const closing = '\nTo see the stack trace of this error execute with --v=5 or higher\n';
+  const badHash = `error execution phase preflight: couldn't validate the identity of the API Server: invalid discovery token CA certificate hash: invalid hash "sha256:0000", expected a 32 byte SHA-256 hash, found 2 bytes`;
+
+  test.for([
+    [`error: ${badHash}${closing}`, badHash],
+    [`${badHash}\nmain.main\n\tkubeadm.go:25`, badHash],
+    [`error: unknown flag: --bogus${closing}`, 'unknown flag: --bogus'],
+    [`error: token: Invalid value: "abcdef.012X": it is invalid${closing}`, 'token: Invalid value: "…": it is invalid'],
+    [`cannot use ${token} or ${'0f'.repeat(32)}${closing}`, 'cannot use … or …'],
+    ['error: hunter2, says another program', 'exit code 1'],
+  ])("that ends in %j is reported by kubeadm's own words, without secrets", ([output, cause]) => {
+    const steps = [{ attempt: 1, boot: 'b', label: JOIN_LABEL, id: 'kubeadm', code: 1 }];
+    const log = `error execution phase earlier\n${JOIN_BEGINS}\n[preflight] Running pre-flight checks\n${output}`;
+
+    expect(joinFailure({ steps, code: 1, log, logPath: '/log', where: 'n1' }).facts.message).toBe(
+      `kubeadm failed on n1: ${cause}`,
+    );
   });
 });
 

@@ -1,7 +1,7 @@
 import { isObjectName } from '../../../api/kubernetes.js';
 import { instanceAnnotations, instanceLabels, kkInstances, type ClusterApiKinds } from '../../../api/node-objects.js';
 import type { NodeInput, SeenHost } from '../../../api/node.js';
-import { blocked, fault, isProblem, waiting, type ProblemFacts } from '../../../api/problem.js';
+import { blocked, fault, isProblem, Problem, waiting, type ProblemFacts } from '../../../api/problem.js';
 import { isSitePart } from '../../../api/targets.js';
 import { embeddedContext, readSecretValue, type Kube } from '../../../clients/kubernetes/index.js';
 import type { NodeSource } from '../source.js';
@@ -87,7 +87,11 @@ export function kkInstanceSource(cluster: Kube, { sshKeyDir }: InstanceOptions =
       const isOurs = rememberedLogin(instance) !== undefined;
       const adopted = !isOurs && finishedIn(instance.status).includes('join');
       if (isAbandoned(instance) || !(isOurs || adopted)) return undefined;
-      return { ...(await accessTo(family, sshKeyDir)), criSocket: criSocketIn(instance), adopted };
+      const access = await accessTo(family, sshKeyDir).catch((error: unknown) => {
+        // The run's own problem is shown too, not only the one that `record` writes.
+        throw isProblem(error) ? new Problem(withAbandon(error.facts)) : error;
+      });
+      return { ...access, criSocket: criSocketIn(instance), adopted };
     },
 
     async cluster(host, signal) {
@@ -116,6 +120,7 @@ export function kkInstanceSource(cluster: Kube, { sshKeyDir }: InstanceOptions =
 }
 
 function withAbandon(problem: ProblemFacts): ProblemFacts {
-  const advice = `If the host is gone for good, annotate the KKInstance with ${instanceAnnotations.abandon}=true.`;
+  const advice = `To let go of the host without cleaning it, annotate the KKInstance with ${instanceAnnotations.abandon}=true.`;
+  if (problem.fix?.includes(advice)) return problem;
   return { ...problem, fix: [problem.fix, advice].filter(Boolean).join(' ') };
 }

@@ -97,8 +97,15 @@ export function parseCloudConfig(bytes: Uint8Array, hostName: string, what: stri
   return { bootcmd: config.bootcmd ?? [], files, runcmd, joinIndex: findJoin(runcmd, what) };
 }
 
-/** The public half of the bootstrap token that the join will use, if a file shows it. */
-export function tokenIdOf({ files }: CloudConfig): string | undefined {
+/** The public half of the bootstrap token that the join will use, if its command or a file shows it. */
+export function tokenIdOf({ files, runcmd, joinIndex }: CloudConfig): string | undefined {
+  const command = (runcmd[joinIndex] ?? '').replace(/(^|\s)#.*/g, '').replace(/\\\n|["']/g, '');
+  // The token of `kubeadm init` is one that the cluster cannot know yet.
+  const flags = /kubeadm\s+join\b(?!\s+phase)(.*)/.exec(command)?.[1] ?? '';
+  for (const flag of ['discovery-token', 'token']) {
+    const id = new RegExp(`\\s--${flag}(?:=|\\s+)([a-z0-9]{6})\\.[a-z0-9]{16}\\b`).exec(flags)?.[1];
+    if (id) return id;
+  }
   const joinFile = files.map(({ content }) => content.toString()).find((text) => text.includes('JoinConfiguration'));
   return /^\s*token: ["']?([a-z0-9]{6})\.[a-z0-9]{16}\b/m.exec(joinFile ?? '')?.[1];
 }

@@ -1,5 +1,6 @@
 /** Says how an attempt to join ended. The output of the user's commands may hold secrets, so it stays on the host. */
 import { blocked, type Problem } from '../../../api/problem.js';
+import { shorten } from '../../../api/runs.js';
 import { TIMED_OUT } from '../../../clients/ssh/jobs.js';
 import { JOIN_BEGINS, JOIN_LABEL, type LedgerEntry } from './join-script.js';
 
@@ -73,8 +74,8 @@ export function joinFailure({ steps, code, log, logPath, where }: EndedAttempt):
 
   const output = log.slice(Math.max(0, log.lastIndexOf(JOIN_BEGINS)));
   const known = KNOWN_CAUSES.find(({ sign }) => sign.test(output));
-  const cause =
-    known?.cause ?? preflightErrors(output) ?? (code === TIMED_OUT ? 'it ran out of time' : `exit code ${code}`);
+  const ending = code === TIMED_OUT ? 'it ran out of time' : `exit code ${code}`;
+  const cause = known?.cause ?? preflightErrors(output) ?? lastError(output) ?? ending;
   const message = `kubeadm failed on ${where}: ${cause}${failed && `. Before it, ${failed}`}`;
   return blocked(known?.reason ?? 'JoinFailed', message, { fix: `${known?.fix ?? 'Mend the cause.'} ${seeLog}` });
 }
@@ -83,4 +84,23 @@ function preflightErrors(output: string): string | undefined {
   const errors = [...output.matchAll(/^\s*\[ERROR ([^\]\n]+)\]: (.{0,160})/gm)].slice(0, 5);
   const text = errors.map(([, check, detail]) => `${check}: ${detail}`).join('; ');
   return text ? `preflight checks failed (${text.replace(/\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g, '…')})` : undefined;
+}
+
+/** Only a line that is kubeadm's for certain: it names a phase, or stands before kubeadm's closing words. */
+function lastError(output: string): string | undefined {
+  const lines = output
+    .split('\n')
+    .map((line) => line.trim())
+    .filter(Boolean);
+  const closing = lines.findLastIndex((line) => line.startsWith('To see the stack trace of this error'));
+  const line = lines.findLast((each) => /^(error: )?error execution phase /.test(each)) ?? lines[closing - 1];
+  return line && shorten(masked(line.replace(/^error: /, '')), 400);
+}
+
+/** kubeadm quotes a value that it refuses, and a mistyped token or key has no shape to know it by. */
+function masked(text: string): string {
+  const harmless = /^"(sha256:\w*|\/(etc|run|var)\/[\w./-]*|)"$/;
+  return text
+    .replace(/"(?:\\.|[^"\\])*"|`[^`]*`/g, (quoted) => (harmless.test(quoted) ? quoted : '"…"'))
+    .replace(/\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[A-Za-z0-9+/=]{32,}/g, '…');
 }
