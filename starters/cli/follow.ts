@@ -5,6 +5,7 @@ import { explain, isProblem, waiting, type ProblemFacts } from '../../api/proble
 import type { RunRequest } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { RunHandle, Slipway, Status } from '../client.js';
+import { liveProblem } from './render.js';
 import { print, printJson, say, table, untilStopped } from './terminal.js';
 import { liveView, plainView } from './views.js';
 
@@ -65,7 +66,7 @@ export async function follow(
       followed.set(id, {
         id,
         state: status.state,
-        message: explain((status.run?.status === 'RUNNING' && status.run.problem) || status),
+        message: explain(liveProblem(status) ?? status),
         warnings: status.warnings,
         ...ends.get(id),
       });

@@ -1,5 +1,5 @@
 import { formatDuration } from '../../api/duration.js';
-import { explain } from '../../api/problem.js';
+import { explain, type ProblemFacts } from '../../api/problem.js';
 import type { StepProgress } from '../../api/runs.js';
 import type { Status } from '../client.js';
 import type { RunStatus } from '../status.js';
@@ -68,4 +68,10 @@ export function nextAttempt(run: RunStatus | undefined): string | undefined {
   const { nextRetryAt, attempt, state } = run?.progress ?? {};
   if (run?.status !== 'RUNNING' || !nextRetryAt || state === 'paused') return undefined;
   return `attempt ${attempt} in ${formatDuration(Math.max(1000, Math.round((nextRetryAt - Date.now()) / 1000) * 1000))}, or on a change`;
+}
+
+/** The run knows of a problem even when it could not be written to the object, but keeps it until a whole pass ends well. */
+export function liveProblem({ state, run }: Status): ProblemFacts | undefined {
+  const hasMovedOn = state === 'Working' && run?.progress?.state === 'running';
+  return run?.status === 'RUNNING' && state !== 'Paused' && !hasMovedOn ? run.problem : undefined;
 }

@@ -2,7 +2,7 @@ import { formatDuration } from '../../api/duration.js';
 import { blocked, explain, isProblem } from '../../api/problem.js';
 import type { Slipway, Status } from '../client.js';
 import { isStuck, type StatusRow } from '../status.js';
-import { age, indent, nextAttempt, tree } from './render.js';
+import { age, indent, liveProblem, nextAttempt, tree } from './render.js';
 import { print, printJson, say, table } from './terminal.js';
 
 export interface StatusOptions {
@@ -45,9 +45,8 @@ export async function everything(slipway: Slipway): Promise<StatusRow[]> {
 
 function page(one: Status, missingWorker: string | undefined): string {
   const { run } = one;
-  // The run knows of a problem even when it could not be written to the object.
-  const live = run?.status === 'RUNNING' && one.state !== 'Paused' ? run.problem : undefined;
-  const fix = missingWorker ?? live?.fix ?? one.fix;
+  const live = liveProblem(one);
+  const fix = missingWorker ?? (live?.message === one.message ? one.fix : live?.fix) ?? one.fix;
   const fields = [
     [
       'State',
