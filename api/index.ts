@@ -17,9 +17,10 @@ export const workflowSpecs = {
   bringUpSite: bringUpSiteSpec,
 };
 
-export type * from './catalog.js';
-export type * from './powervs.js';
-export type * from './pxe.js';
-export type * from './node.js';
-export type * from './tenant.js';
-export type * from './site.js';
+// The types that the package exports. The others are the steps' own business, and free to change.
+export type { CatalogInput, CatalogResult } from './catalog.js';
+export type { NodeInput, NodeResult } from './node.js';
+export type { DestroyInput, PowerVSResult, ProvisionInput, RemoveBootstrapInput } from './powervs.js';
+export type { PxeInput, PxeResult } from './pxe.js';
+export type { Site, SiteResult, SiteSpec, SiteStatus } from './site.js';
+export type { TenantInput, TenantResult } from './tenant.js';

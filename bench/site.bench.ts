@@ -11,9 +11,8 @@ import { startSimulation } from '../test/site/simulated.js';
 import { ref } from '../test/site/sites.js';
 import { BRIDGE_NETWORK, whyNoHosts } from '../test/support/hosts/index.js';
 import type { Stack } from '../test/support/stack.js';
-import { figure, interleaved, median, timed } from './rounds.js';
+import { figure, interleaved, median, ROUNDS, timed } from './rounds.js';
 
-const rounds = Number(process.env.SLIPWAY_BENCH_ROUNDS ?? 5);
 const large = Number(process.env.SLIPWAY_BENCH_MACHINES ?? 1000);
 const skip = whyNoHosts();
 
@@ -72,7 +71,7 @@ test('ten times the machines, with SIMULATED host steps, take at most 15 times a
     return ms;
   };
   const title = `Sites of ${large / 10} and ${large} machines with simulated host steps, 50 at once, in ms`;
-  const ms = await interleaved(title, { small: bringUp(large / 10), large: bringUp(large) }, rounds);
+  const ms = await interleaved(title, { small: bringUp(large / 10), large: bringUp(large) }, ROUNDS);
 
   const limits = [
     ['the large time over the small', ms.large / ms.small, 15],
@@ -118,7 +117,7 @@ describe.skipIf(skip)(`real hosts${skip ? ` (skipped: ${skip})` : ''}`, () => {
       await forget(stack, cluster, name);
       return totalMs;
     }
-    await interleaved('Three blank hosts to a Ready Site, in ms', { site: bringUp }, rounds);
+    await interleaved('Three blank hosts to a Ready Site, in ms', { site: bringUp }, ROUNDS);
     expect.soft(figure("added to the slowest machine's own time, in %", median(shares), 15)).toBeLessThanOrEqual(15);
   });
 });

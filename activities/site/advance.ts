@@ -21,6 +21,7 @@ import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hashOf } from '../../clients/hash.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
 import { keepBootConfigurations } from './boot.js';
+import { checkSkew } from './checks.js';
 import { catalogRows } from './content.js';
 import { inSiteCluster, tenantControlPlaneRow } from './control-plane.js';
 import { standingOf, type Setting, type Standing } from './machine.js';
@@ -148,6 +149,7 @@ export async function settingOf(
   // A distribution's suffix, as in v1.34.3+k3s1, names no release of kubeadm.
   const kubernetesVersion =
     controlPlaneVersion && (site.spec.kubernetesVersion ?? controlPlaneVersion.replace(/[-+].*/, ''));
+  if (kubernetesVersion) checkSkew(kubernetesVersion, controlPlaneVersion);
   const retry = site.metadata.annotations?.[retryAnnotation];
   return {
     id: idOf('site', refOfSite(site)),

@@ -125,6 +125,16 @@ export function checkSpec(site: Site): void {
     parseReference(image);
 }
 
+/** Kubernetes' own rule. It is checked before any order is given, so that no working node is reset for such a version. */
+export function checkSkew(kubelets: string, controlPlane: string): void {
+  const minorOf = (version: string): number => Number(version.split('.')[1]);
+  const older = minorOf(controlPlane) - minorOf(kubelets);
+  if (older >= 0 && older <= 3) return;
+  throw blocked('VersionSkew', `kubernetesVersion ${kubelets} cannot join a control plane of ${controlPlane}`, {
+    fix: "Choose the control plane's minor version or one of the three before it, or upgrade the control plane first.",
+  });
+}
+
 /** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */
 export function refuseSharedHosts(site: Site, all: Site[]): void {
   const begun = ({ status }: Site): Set<string> =>

@@ -164,7 +164,11 @@ export function summarizeSite(site: Site): Summary {
   return {
     ...summaryOf(site, outcome?.inputs.startsWith(revisionOf(site)) ? outcome : undefined),
     warnings:
-      behind.length > 0 ? [`${behind.length} of the machines run something that the Site no longer asks for`] : [],
+      behind.length > 0
+        ? [
+            `${behind.length} of the machines run something that the Site no longer asks for. \`slipway replace ${idOf('site', ref)} --outdated\` mends a version or address; a boot image needs a reboot`,
+          ]
+        : [],
     parts: [
       ...(controlPlane && controlPlaneId ? [part(controlPlaneId, controlPlane)] : []),
       ...machines.map((row) => part(idOf('node', { site: ref, part: row.name }), row)),

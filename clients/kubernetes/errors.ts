@@ -37,7 +37,9 @@ export function kubeError({ action, status, body, retryAfter, confidential }: Re
   const invalid = [400, 405, 415, 422].includes(status) || said.includes('failed to create typed patch object');
   const fields = answer.details?.causes?.flatMap(({ field }) => field ?? []).join(', ');
   const cause =
-    confidential && invalid ? `${fields || 'a field'} is not valid (values must be strings, base64 in data)` : said;
+    confidential && invalid
+      ? `${fields || 'a field'} is not valid (values must be strings, base64 in data)`
+      : readable(said);
   const error = (facts: Omit<ProblemFacts, 'message'>, why = cause): KubeError =>
     new KubeError(status, { ...facts, message: `Cannot ${action}: ${why.slice(0, 2000)}` });
 
@@ -59,6 +61,14 @@ export function kubeError({ action, status, body, retryAfter, confidential }: Re
     reason: 'KubernetesUnavailable',
     retryAfterMs: Number(retryAfter) * 1000 || undefined,
   });
+}
+
+/** Without the Go internals that a server-side apply's complaints hold. */
+function readable(message: string): string {
+  return message
+    .replace(/^failed to create typed patch object \([^)]*\): /, '')
+    .replace(/expected string, got &value\.valueUnstructured{Value:([^{}]*)}/g, 'must be text, so put $1 in quotes')
+    .replace(/&value\.valueUnstructured{Value:([^{}]*)}/g, '$1');
 }
 
 function parseStatus(body: string): Status {

@@ -6,7 +6,12 @@ import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { parseDocuments } from '../yaml.js';
 import type { Kube, WriteOptions } from './client.js';
 
-const name = z.string('must be text; put quotes around it if it looks like a number').min(1);
+const name = z
+  .string({
+    error: ({ input }) =>
+      input === undefined ? 'is missing' : 'must be text; put quotes around it if it looks like a number',
+  })
+  .min(1);
 
 const manifestSchema = z.looseObject({
   apiVersion: z.string().regex(/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9]+$/, 'must be like v1 or example.com/v1'),

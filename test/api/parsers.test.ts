@@ -14,9 +14,9 @@ const name = fc.stringMatching(/^[a-z]([a-z0-9-]{0,8}[a-z0-9])?$/);
 
 test('a duration is the sum of its parts', () => {
   fc.assert(
-    fc.property(fc.nat(99), fc.nat(99), fc.nat(99), (h, m, s) =>
-      expect(parseDuration(`${h}h${m}m${s}s`)).toBe(((h * 60 + m) * 60 + s) * 1000),
-    ),
+    fc.property(fc.nat(99), fc.nat(99), fc.nat(99), (h, m, s) => {
+      expect(parseDuration(`${h}h${m}m${s}s`)).toBe(((h * 60 + m) * 60 + s) * 1000);
+    }),
     seeded,
   );
   expect(['1.5h', ' 45m ', '0', '250ms'].map(parseDuration)).toEqual([5_400_000, 2_700_000, 0, 250]);
@@ -28,9 +28,9 @@ test.for(['', '5', 'h', '-1h', '1h 30m', '1hour', 'x1h'])('"%s" is no duration',
 
 test('a duration as printed reads back within a twentieth', () => {
   fc.assert(
-    fc.property(fc.nat(2 ** 31 - 1), (ms) =>
-      expect(Math.abs(parseDuration(formatDuration(ms))! - ms)).toBeLessThanOrEqual(ms / 20),
-    ),
+    fc.property(fc.nat(2 ** 31 - 1), (ms) => {
+      expect(Math.abs(parseDuration(formatDuration(ms))! - ms)).toBeLessThanOrEqual(ms / 20);
+    }),
     seeded,
   );
 });
@@ -55,7 +55,9 @@ test('an ID gives back its target', () => {
     }),
   );
   fc.assert(
-    fc.property(targets, (given) => expect(parseId(idOf(given.lifecycle, given.target))).toEqual(given)),
+    fc.property(targets, (given) => {
+      expect(parseId(idOf(given.lifecycle, given.target))).toEqual(given);
+    }),
     seeded,
   );
 });

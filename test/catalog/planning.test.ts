@@ -114,7 +114,9 @@ describe('the rules of opm validate', () => {
     const entries = packageEntries('p', versions(5));
     const shuffled = fc.shuffledSubarray(entries, { minLength: entries.length });
     await fc.assert(
-      fc.asyncProperty(shuffled, async (order) => expect(await warnings(order)).toEqual([])),
+      fc.asyncProperty(shuffled, async (order) => {
+        expect(await warnings(order)).toEqual([]);
+      }),
       { ...seeded, numRuns: 50 },
     );
   });

@@ -203,6 +203,11 @@ test.for([
   ['a syntax error', () => `${manifest('never')}a: [\n`, /stdin.*1[23]/],
   ['a misspelt field', () => manifest('never').replace('image:', 'imgae:'), /stdin:\d+.*imgae/],
   ['a number for a name', () => manifest('1.30'), /metadata.name: .*quotes/],
+  [
+    'a number for text',
+    () => `${manifest('never').slice(0, -4)}  pollingInterval: 1.30\n`,
+    /never: .spec.pollingInterval: must be text/,
+  ],
   ['no object', () => '---\n', /no manifests/],
   [
     'a Secret whose value is no text',

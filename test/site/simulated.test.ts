@@ -190,7 +190,11 @@ describe('day two, with simulated host steps', () => {
     await expect.poll(() => records('h')).toEqual([]);
     expect(await node('h1')).toBeDefined();
 
-    expect(await site.apply(['h1'], { deletionPolicy: 'Delete', kubernetesVersion: 'v1.99.0' })).toMatchObject(done);
+    expect(await site.apply(['h1'], { kubernetesVersion: 'v1.99.0' })).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('v1.99.0 cannot join a control plane of'),
+    });
+    expect(await site.apply(['h1'], { deletionPolicy: 'Delete', kubernetesVersion: 'v1.33.0' })).toMatchObject(done);
     expect((await site.rows()).h1?.behind).toEqual(['kubernetesVersion']);
     expect(world.host('h1')).toMatchObject({ joins: 1, cleans: 0 });
     await world.stack.kube.delete(sites, ref('h'));
