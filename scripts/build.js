@@ -37,4 +37,9 @@ const { code } = await bundleWorkflowCode({
   preloadModules: ['zod'],
   logger: new DefaultLogger('ERROR'),
 });
-writeFileSync(path('dist/workflow-bundle.js'), code);
+// Stack traces need the source map, but not the sources inside it, which a worker would hold in memory several times.
+const withoutSources = code.replace(/(?<=base64,)[\w+/=]+(?=\s*$)/, (encoded) => {
+  const map = JSON.parse(Buffer.from(encoded, 'base64').toString());
+  return Buffer.from(JSON.stringify({ ...map, sourcesContent: undefined })).toString('base64');
+});
+writeFileSync(path('dist/workflow-bundle.js'), withoutSources);

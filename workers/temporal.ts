@@ -19,7 +19,7 @@ import { temporalLogger } from './log.js';
 export async function installRuntime(log: Logger): Promise<() => Promise<string>> {
   // On a large machine V8 lets garbage grow to four times what is live, in this thread and in the workflows'. A worker's
   // memory limit is its own, so it collects sooner.
-  setFlagsFromString('--heap-growing-percent=20');
+  setFlagsFromString('--heap-growing-percent=10');
   setFlagsFromString('--max-semi-space-size=4');
   // The SDK can only serve its metrics itself. It gets a private port, and /metrics passes them on.
   const probe = createServer().listen(0, '127.0.0.1');
