@@ -22,13 +22,13 @@ export function loadYaml(text: string, start: Place, { limits, exactIntegers }: 
   try {
     values = yaml.loadAll(text, null, options);
   } catch (error) {
-    throw yamlProblem(error, start, limits);
+    throw yamlProblem(error, text, start, limits);
   }
   for (const value of values) checkExpansion(value, text.length * 2 + limits.aliasBytes, start, limits);
   return values;
 }
 
-function yamlProblem(error: unknown, start: Place, limits: DocumentLimits): Problem {
+function yamlProblem(error: unknown, text: string, start: Place, limits: DocumentLimits): Problem {
   if (!(error instanceof yaml.YAMLException)) return invalidFile(start, 'not valid YAML');
   const place = { file: start.file, line: start.line + (error.mark?.line ?? 0) };
   const { reason } = error;
@@ -40,7 +40,16 @@ function yamlProblem(error: unknown, start: Place, limits: DocumentLimits): Prob
   if (/\btag\b/i.test(reason)) {
     return invalidFile(place, 'not valid YAML: a tag is unknown or misused', 'Quote a value that begins with "!".');
   }
-  return invalidFile(place, `not valid YAML: ${reason}`);
+  return invalidFile(place, `not valid YAML: ${reason}`, pastingAdvice(text, start));
+}
+
+/** What copying from a web page leaves behind, and an editor does not show as wrong. */
+function pastingAdvice(text: string, start: Place): string | undefined {
+  const lines = text.split('\n');
+  const fence = lines.findIndex((line) => line.startsWith('```'));
+  if (fence >= 0) return `Remove the Markdown fence on line ${start.line + fence}.`;
+  const space = lines.findIndex((line) => /^ *\u00a0|[:-]\u00a0/.test(line));
+  return space >= 0 ? `Replace the no-break space on line ${start.line + space} by a plain one.` : undefined;
 }
 
 function tooManyAliases(place: Place, limits: DocumentLimits): Problem {

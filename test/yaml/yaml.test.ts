@@ -151,3 +151,11 @@ test('any input gives documents or a Problem', () => {
   });
   fc.assert(property, { seed, numRuns: 1000 });
 });
+
+test.for([
+  ['```yaml\na: 1\n```\n', 'Markdown fence on line 1'],
+  ['a: 1\nb:\u00a02\nc: 3\n', 'no-break space on line 2'],
+  ['a: 1\n  b: 2\n', 'Correct the file'],
+])('the error for %j advises: %s', ([text, advice]) => {
+  expect(() => parseYaml(text!, 'pasted.yaml')).toThrow(advice);
+});
