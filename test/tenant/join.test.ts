@@ -2,6 +2,7 @@ import { chmod, copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configMaps, secrets } from '../../api/kubernetes.js';
+import { nodes } from '../../api/node-objects.js';
 import { clusterInfo, tokenRef } from '../../clients/kubernetes/bootstrap-tokens.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
 import { findProgram } from '../../sandbox/index.js';
@@ -83,12 +84,9 @@ describe.skipIf(whyNoHosts())(whyNoHosts() ?? 'on a control plane that only slip
     // A test host shares this machine's kernel and swap, which the preflight checks would judge.
     await guest.sh(`timeout 150 ${command.trim()} --node-name deckhand --ignore-preflight-errors all`);
 
-    const [node]: any[] = await tenant.kube.list({
-      apiVersion: 'v1',
-      kind: 'Node',
-      plural: 'nodes',
-      namespaced: false,
-    });
+    // kubeadm ends once the kubelet has its certificate, which is a moment before the Node is registered.
+    await expect.poll(() => tenant.kube.list(nodes)).toHaveLength(1);
+    const [node]: any[] = await tenant.kube.list(nodes);
     expect(node.metadata.name).toBe('deckhand');
     expect(node.status.nodeInfo.containerRuntimeVersion).toMatch(/^containerd:/);
     expect(await guest.sh('cat /var/lib/kubelet/config.yaml')).toMatch(/clusterDNS:\n- 10\.96\.0\.10\n/);
