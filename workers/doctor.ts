@@ -1,6 +1,5 @@
 import { blocked, explain, messageOf } from '../api/problem.js';
 import type { NamespacedRef } from '../api/targets.js';
-import { canonicalRegistry } from '../clients/oci/index.js';
 import { print, printJson } from '../starters/cli/terminal.js';
 import { Slipway } from '../starters/client.js';
 import { examine, type Finding } from '../starters/doctor.js';
@@ -23,7 +22,7 @@ export async function doctor(given: Record<string, string | boolean | undefined>
     namespaces,
     jobNamespace: catalogUnpack === 'job' ? catalogJobNamespace : undefined,
     serviceAccount: typeof given.serviceAccount === 'string' ? accountOf(given.serviceAccount) : undefined,
-    bootRegistries: allowedRegistries.length > 0 ? allowedRegistries.map(canonicalRegistry) : ['ghcr.io'],
+    bootRegistries: allowedRegistries,
   };
   const findings: Finding[] = [];
   for await (const finding of examine(examination)) {

@@ -1,4 +1,5 @@
 import ipaddr from 'ipaddr.js';
+import { canonicalRegistry } from '../../clients/oci/reference.js';
 import { listOf, onOrOff, optional, text, wrong, type Flag } from './flag.js';
 
 /** It becomes part of iPXE scripts and kernel command lines, so it holds nothing that those would read as syntax. */
@@ -10,6 +11,11 @@ function baseUrl(given: string): string {
 
 function registryHost(given: string): string {
   return /^[\w.:[\]-]+$/.test(given) ? given : wrong('hosts with their ports, and no scheme, path or wildcard');
+}
+
+function allowList(given: string): string[] {
+  const hosts = listOf(registryHost)(given).map(canonicalRegistry);
+  return hosts.length > 0 ? hosts : ['ghcr.io'];
 }
 
 function network(given: string): string {
@@ -24,7 +30,7 @@ export const pxeFlags = {
     value: 'LIST',
     help: 'the hosts that boot images may come from (default: ghcr.io)',
     repeatable: true,
-    parse: listOf(registryHost),
+    parse: allowList,
   },
   architecture: { value: 'NAME', help: 'of Servers that do not report theirs', default: 'amd64', parse: text },
   httpBoot: { help: 'prepare UEFI HTTP boot as well as iPXE', parse: onOrOff },

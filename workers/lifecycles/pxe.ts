@@ -5,7 +5,6 @@ import { planWrites } from '../../activities/pxe/state.js';
 import { keyOf } from '../../api/kubernetes.js';
 import { serverBootConfigurations, type PxeSettings } from '../../api/pxe.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
-import { canonicalRegistry } from '../../clients/oci/index.js';
 import { watchBootConfigurations } from '../../starters/watches/pxe.js';
 import { bootRoutes } from '../boot/routes.js';
 import type { LifecycleParts, WorkerContext } from '../context.js';
@@ -50,6 +49,6 @@ function pxeSettings({
     serviceUrl,
     imageServerUrl: imageServerUrl ?? (serviceUrl && `${serviceUrl}/httpboot`),
     architecture,
-    allowedRegistries: allowedRegistries.length > 0 ? allowedRegistries.map(canonicalRegistry) : ['ghcr.io'],
+    allowedRegistries,
   };
 }
