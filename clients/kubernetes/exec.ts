@@ -1,8 +1,7 @@
-import { keyOf, type ObjectRef } from '../../api/kubernetes.js';
+import { keyOf, pods, type ObjectRef } from '../../api/kubernetes.js';
 import { fault } from '../../api/problem.js';
 import { pathOf, type Kube } from './client.js';
 
-const pods = { apiVersion: 'v1', kind: 'Pod', plural: 'pods', namespaced: true };
 const channels = { stdout: 1, status: 3 };
 const timeoutMs = 120_000;
 

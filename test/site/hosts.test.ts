@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { packages } from '../../api/catalog.js';
-import type { Kind } from '../../api/kubernetes.js';
+import { pods, type Kind } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node-objects.js';
 import { whyNoHosts } from '../support/hosts/index.js';
-import { joinsOf, podOn, pods, startSiteLab, type SiteLab } from './lab.js';
+import { joinsOf, podOn, startSiteLab, type SiteLab } from './lab.js';
 import { ref, siteIn } from './sites.js';
 import { applyUnderFire } from './story.js';
 
@@ -39,11 +39,13 @@ describe.skipIf(skip)(`a Site of real hosts${skip ? ` (skipped: ${skip})` : ''}`
 
     expect(code, stdout + stderr).toBe(0);
     expect(kills).toBeGreaterThanOrEqual(3);
-    expect(await readyNodes()).toEqual(['worker-1', 'worker-2', 'worker-3']);
+    await expect.poll(readyNodes).toEqual(['worker-1', 'worker-2', 'worker-3']);
     await expect.poll(() => phaseOf('hello')).toBe('Running');
     expect(await world.cluster.list(packages)).not.toEqual([]);
     expect(await Promise.all(world.guests.map(joinsOf))).toEqual([1, 1, 1]);
-    expect((await site.get())?.status).toMatchObject({ ready: '3/3', conditions: [{ type: 'Ready', status: 'True' }] });
+    await expect
+      .poll(async () => (await site.get())?.status)
+      .toMatchObject({ ready: '3/3', conditions: [{ type: 'Ready', status: 'True' }] });
 
     const recorded = await world.stack.everythingRecorded();
     expect(recorded).not.toContain(world.lab.credentials.privateKey.split('\n')[2]);
@@ -67,9 +69,12 @@ describe.skipIf(skip)(`a Site of real hosts${skip ? ` (skipped: ${skip})` : ''}`
       return cluster.patch(budgets, ref('db'), { status }, { subresource: 'status' });
     };
     await allow(0);
-    await expect.poll(() => phaseOf('db')).toBe('Running');
+    // A budget does not protect a pod that runs but is not Ready yet.
+    await expect
+      .poll(async () => (await cluster.get(pods, ref('db')))?.status?.conditions)
+      .toContainEqual(expect.objectContaining({ type: 'Ready', status: 'True' }));
 
-    await apply({ machines: machines.slice(0, 2) }, '--no-wait');
+    expect(await apply({ machines: machines.slice(0, 2) }, '--no-wait')).toMatchObject({ code: 0 });
     await site.shows('worker-3', 'ApprovalNeeded');
     expect((await cluster.get(nodes, { name: 'worker-3' }))?.spec?.unschedulable).toBeUndefined();
 
@@ -87,11 +92,11 @@ describe.skipIf(skip)(`a Site of real hosts${skip ? ` (skipped: ${skip})` : ''}`
 
   test('one machine is added and another replaced, and the third is left alone', async () => {
     const before = [await uidOf('worker-1'), await uidOf('worker-2')];
-    await apply({}, '--no-wait');
+    expect(await apply({}, '--no-wait')).toMatchObject({ code: 0 });
     const { code, stderr } = await site.cli('replace', 'worker-2', '--timeout', '8m');
 
     expect(code, stderr).toBe(0);
-    expect(await readyNodes()).toEqual(['worker-1', 'worker-2', 'worker-3']);
+    await expect.poll(readyNodes).toEqual(['worker-1', 'worker-2', 'worker-3']);
     expect(await uidOf('worker-1')).toBe(before[0]);
     expect(await uidOf('worker-2')).not.toBe(before[1]);
     expect(await Promise.all(world.guests.map(joinsOf))).toEqual([1, 1, 1]);

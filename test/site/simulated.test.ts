@@ -48,7 +48,7 @@ describe('the rollout, with simulated host steps', () => {
 
     await expect.poll(() => world.host('a2').joining && world.host('a3').joining).toBe(true);
     await site.shows('a4', 'Queued');
-    expect((await site.cli('status')).stdout).toMatch(/a2.*Join the cluster/);
+    await expect.poll(async () => (await site.cli('status')).stdout).toMatch(/a2.*Join the cluster/);
     await recordHistory(world.stack.client, 'site-rolling-out', site.id);
 
     await site.write(['a1', 'a2', 'a3', 'a4', 'a6']);
@@ -67,6 +67,7 @@ describe('the rollout, with simulated host steps', () => {
   test('a check of a settled Site writes nothing', async () => {
     const versions = async () =>
       [(await world.site('a').get())!, ...(await records('a'))].map(({ metadata }) => metadata.resourceVersion);
+    await world.site('a').untilPartsRest();
     const before = await versions();
     expect(await (await scheduledCheck('a')).result()).toMatchObject({ state: 'Ready', machines: 5 });
     expect(await versions()).toEqual(before);

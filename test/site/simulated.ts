@@ -48,6 +48,9 @@ export interface SimulatedHost {
   joining?: boolean;
 }
 
+/** A Schedule fires by the wall clock, so any shorter interval would now and then put a check into the middle of a test. */
+const checkMs = 10 * 365 * 86_400_000;
+
 export const keyOf = (text: string) => `ssh-ed25519 ${Buffer.from(text).toString('base64')}`;
 
 function simulatedSteps(source: NodeSource, cluster: Kube, hostAt: (address: string) => SimulatedHost) {
@@ -112,7 +115,7 @@ function simulatedSteps(source: NodeSource, cluster: Kube, hostAt: (address: str
 export type Simulation = Awaited<ReturnType<typeof startSimulation>>;
 
 /** One API server is both the management cluster and every Site's own, so machines' names must differ between Sites. */
-export async function startSimulation({ checkMs = 3_600_000 } = {}) {
+export async function startSimulation() {
   const stack = await startStack({ crds: ['site', 'pxe', 'tenant'] });
   const registry = await startRegistry({ dir: join(stack.dir, 'registry') });
   // It runs the workflows, and the parts that are objects of their own.

@@ -32,6 +32,12 @@ export function siteIn(stack: Stack, name: string) {
     /** Runs a command on the Site, such as `replace worker-1`. */
     cli: (verb: string, ...args: string[]) => stack.cli([verb, id, ...args]),
     until: (state: string, timeout = 60_000) => stack.untilState(id, state, timeout),
+    /** A machine's run that was told of a change makes one more pass, which may outlast the Site's run. */
+    untilPartsRest: () =>
+      eventually(async () => {
+        for (const part of (await stack.slipway.status(id)).parts ?? [])
+          if ((await stack.slipway.latestRun(part.id))?.status === 'RUNNING') throw new Error(`${part.id} still runs`);
+      }),
     /** Waits until a machine's row has that reason, and gives the row. */
     shows: (machine: string, reason: string, timeout = 60_000) =>
       eventually(async () => {

@@ -1,30 +1,12 @@
-import { keyOf, type Condition, type Kind, type KubeObject } from '../../../api/kubernetes.js';
+import { keyOf, type Condition, type Kind, type KubeObject, type Pod } from '../../../api/kubernetes.js';
 import { blocked, fault, waiting, type Problem } from '../../../api/problem.js';
-
-interface ContainerStatus {
-  state?: {
-    waiting?: { reason?: string; message?: string };
-    running?: object;
-    terminated?: { exitCode: number; reason?: string; message?: string };
-  };
-}
 
 export interface Job extends KubeObject {
   status?: { conditions?: Condition[] };
 }
 
-export interface Pod extends KubeObject {
-  status?: {
-    phase?: string;
-    message?: string;
-    conditions?: Condition[];
-    initContainerStatuses?: ContainerStatus[];
-    containerStatuses?: ContainerStatus[];
-  };
-}
-
 export const jobs: Kind<Job> = { apiVersion: 'batch/v1', kind: 'Job', plural: 'jobs', namespaced: true };
-export const pods: Kind<Pod> = { apiVersion: 'v1', kind: 'Pod', plural: 'pods', namespaced: true };
+export { pods } from '../../../api/kubernetes.js';
 
 export type JobProgress =
   | { state: 'rendered'; digest: string; bytes: number }
