@@ -30,11 +30,16 @@ const getters = [...index.matchAll(/export \{([^}]+)\} from ('[^']+')/g)].flatMa
 );
 writeFileSync(path('dist/workflows/on-demand.cjs'), `module.exports = {\n${getters.join('\n')}\n};\n`);
 
+// api/ is pure, so it is evaluated once for all runs: building its schemas would be the largest cost of a short run. The
+// SDK deep-freezes what is preloaded, which schemas do not bear, but it stops at an object that is frozen already.
+const preloads = readdirSync(path('dist/api'))
+  .filter((name) => name.endsWith('.js'))
+  .map((name) => `Object.freeze(require('../api/${name}'));\n`);
+writeFileSync(path('dist/workflows/preloaded.cjs'), preloads.join(''));
+
 const { code } = await bundleWorkflowCode({
   workflowsPath: path('dist/workflows/on-demand.cjs'),
-  // Loaded once instead of once a run, zod costs a run neither time nor memory. What is preloaded gets frozen, which
-  // its functions bear and its schemas do not.
-  preloadModules: ['zod'],
+  preloadModules: [path('dist/workflows/preloaded.cjs')],
   logger: new DefaultLogger('ERROR'),
 });
 // Stack traces need the source map, but not the sources inside it, which a worker would hold in memory several times.

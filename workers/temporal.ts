@@ -19,8 +19,7 @@ import { temporalLogger } from './log.js';
 export async function installRuntime(log: Logger): Promise<() => Promise<string>> {
   // On a large machine V8 lets garbage grow to four times what is live, in this thread and in the workflows'. A worker's
   // memory limit is its own, so it collects sooner.
-  setFlagsFromString('--heap-growing-percent=10');
-  setFlagsFromString('--max-semi-space-size=4');
+  setFlagsFromString('--heap-growing-percent=50');
   // The SDK can only serve its metrics itself. It gets a private port, and /metrics passes them on.
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
@@ -81,8 +80,8 @@ export async function poll({ settings, identity, runs, activities, signal, onSta
       taskQueue: workflowQueue,
       workflowBundle: { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) },
       activities: createHandOverActivities(runs),
-      // About half a megabyte each. Any other run is replayed from its history when it is next due.
-      maxCachedWorkflows: 400,
+      // Any other run is replayed from its history when it is next due.
+      maxCachedWorkflows: 1000,
       // How long a run waits for a worker that has died before another takes it.
       stickyQueueScheduleToStartTimeout: '2s',
     }),
