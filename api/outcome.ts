@@ -52,8 +52,9 @@ export function isPaused({ metadata }: KubeObject): boolean {
 
 /** The outcome in the status annotation. One that somebody has mangled counts as none, so the work is done again. */
 export function storedOutcome<T extends Outcome>({ metadata }: KubeObject, schema: z.ZodType<T>): T | undefined {
+  const text = metadata.annotations?.[statusAnnotation];
   try {
-    return schema.parse(JSON.parse(metadata.annotations?.[statusAnnotation] ?? 'null'));
+    return text === undefined ? undefined : schema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }

@@ -36,7 +36,11 @@ export function createPxeActivities({ kube, resolver, settings }: PxeDependencie
       { signal }: StepContext,
     ): Promise<BootConfiguration | HandMade | undefined> {
       const objects = await readObjects(kube.within(signal), ref, modes);
-      if (objects.sbc) return describeConfiguration(objects.sbc, objects, settings);
+      if (objects.sbc) {
+        const config = describeConfiguration(objects.sbc, objects, settings);
+        const known = config.needsResolving && !config.obstacle && !config.paused && resolver.atHand(config);
+        return known ? { ...config, known, needsResolving: false } : config;
+      }
       return handMadeOf(objects.children).length > 0 ? { handMade: true, ref, ...seenOfHandMade(objects) } : undefined;
     },
 

@@ -15,6 +15,8 @@ interface Lookup {
   digest: Promise<string>;
   /** By mode and architecture. */
   layers: Map<string, Promise<Layers>>;
+  /** Those of `layers` that have been found. */
+  answers: Map<string, BootImage>;
   /** The revisions that it has answered. One that asks again has met a problem, and needs news. */
   askers: Set<string>;
 }
@@ -51,6 +53,16 @@ export class ImageResolver {
     return this.#calls.run(`${request.revision} ${request.architecture}`, () => this.#resolve(request), signal);
   }
 
+  /** The answer, if one that is new enough has come already. A fleet's runs so save a step each. */
+  atHand({ revision, image, architecture, known, adoptable }: ImageRequest): BootImage | undefined {
+    if (known.digest || Object.keys({ ...known.layers, ...adoptable }).length > 0) return undefined;
+    const lookup = this.#newEnough(formatReference(allowedImage(image, this.#settings)), revision);
+    const answers = this.#settings.modes.map((mode) => lookup?.answers.get(`${mode} ${architecture}`));
+    if (!answers.every((answer) => answer !== undefined)) return undefined;
+    lookup?.askers.add(revision);
+    return answers.reduce((all, answer) => ({ ...all, layers: { ...all.layers, ...answer.layers } }));
+  }
+
   async #resolve({ revision, image, architecture, known, adoptable }: ImageRequest): Promise<BootImage> {
     const named = allowedImage(image, this.#settings);
     const ref = known.digest ? { ...named, digest: known.digest } : named;
@@ -66,19 +78,27 @@ export class ImageResolver {
       const key = `${mode} ${architecture}`;
       const layers = lookup.layers.get(key) ?? this.#findLayers(ref, digest, architecture, mode);
       lookup.layers.set(key, layers);
+      lookup.answers.set(key, { digest, layers: await layers });
       Object.assign(result.layers, await layers);
     }
     return result;
   }
 
+  #newEnough(key: string, revision: string): Lookup | undefined {
+    const last = this.#lookups.get(key);
+    const noticedAt = this.#noticedAt.get(revision) ?? performance.now();
+    return last && last.sentAt >= noticedAt && !last.askers.has(revision) ? last : undefined;
+  }
+
   #lookUp(ref: Reference, revision: string): Lookup {
     const key = formatReference(ref);
+    const shared = this.#newEnough(key, revision);
+    if (shared) {
+      shared.askers.add(revision);
+      return shared;
+    }
     const last = this.#lookups.get(key);
     const now = performance.now();
-    if (last && last.sentAt >= (this.#noticedAt.get(revision) ?? now) && !last.askers.has(revision)) {
-      last.askers.add(revision);
-      return last;
-    }
     // The more have shared the last answer, the longer the next question waits for company.
     const waitMs = last ? Math.min(last.sentAt, now) + Math.min(5000, 250 * last.askers.size) - now : 0;
     const send = (): Promise<string> => {
@@ -87,7 +107,13 @@ export class ImageResolver {
       return this.#oci.resolveDigest(ref);
     };
     const digest = sleep(Math.max(0, waitMs)).then(send);
-    const lookup: Lookup = { sentAt: Infinity, digest, layers: new Map(), askers: new Set([revision]) };
+    const lookup: Lookup = {
+      sentAt: Infinity,
+      digest,
+      layers: new Map(),
+      answers: new Map(),
+      askers: new Set([revision]),
+    };
     this.#lookups.set(key, lookup);
     return lookup;
   }
