@@ -49,17 +49,17 @@ export class Shelf {
 
   /** Makes the entry's object hold this spec. Throws `TooLarge` or `Invalid` if Kubernetes cannot store it. */
   async put(identity: Identity, spec: object): Promise<void> {
-    const text = JSON.stringify(spec);
-    const hash = hashOfText(text);
+    const json = Buffer.from(JSON.stringify(spec));
+    const hash = hashOfText(json);
     for (let attempt = 1; ; attempt++) {
       const name = this.#nameFor(identity);
       this.#claimed.set(name, identity);
       const live = this.#live.get(name);
       if (live && isIntact(live, identity, hash)) return;
-      if (text.length > mostRequestBytes)
+      if (json.length > mostRequestBytes)
         throw blocked('TooLarge', 'it is larger than Kubernetes can store (about 1.5 MiB)');
       try {
-        return await (live ? this.#update(live, identity, spec, hash) : this.#create(name, identity, spec, hash));
+        return await (live ? this.#update(live, identity, spec, hash) : this.#create(name, identity, json, hash));
       } catch (error) {
         if (attempt === 5 || !(hasStatus(error, 409) || isProblem(error, 'NotFound'))) throw error;
         // Another catalog, a person or an attempt of our own got there first: look, and decide again.
@@ -119,11 +119,13 @@ export class Shelf {
     );
   }
 
-  async #create(name: string, identity: Identity, spec: object, hash: string): Promise<void> {
+  async #create(name: string, identity: Identity, specJson: Buffer, hash: string): Promise<void> {
     const { apiVersion, kind } = this.#kind;
     const owner = { apiVersion, kind: catalogSources.kind, name: this.#catalog.name, uid: this.#catalog.uid };
     const metadata = { name, annotations: marks(identity, hash, 1), ownerReferences: [owner] };
-    this.#remember(await this.#kube.create(this.#kind, { apiVersion, kind, metadata, spec }, { metadataOnly: true }));
+    this.#remember(
+      await this.#kube.create(this.#kind, { apiVersion, kind, metadata }, { metadataOnly: true, specJson }),
+    );
     this.writes.created++;
   }
 

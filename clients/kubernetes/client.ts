@@ -23,6 +23,8 @@ export interface WriteOptions {
   dryRun?: boolean;
   /** Answers with `metadata` alone. */
   metadataOnly?: boolean;
+  /** Sent as the body's `spec`, for a caller that has a large one as JSON already. */
+  specJson?: Buffer;
 }
 
 export interface DeleteOptions {
@@ -216,13 +218,14 @@ export class Kube {
   #write<T>(
     request: KubeRequest,
     body: object,
-    { manager = 'slipway', dryRun, metadataOnly }: WriteOptions,
+    { manager = 'slipway', dryRun, metadataOnly, specJson }: WriteOptions,
   ): Promise<T> {
+    const json = JSON.stringify(body);
     return this.request({
       ...request,
       query: { ...request.query, fieldManager: manager, dryRun: dryRun ? 'All' : undefined },
       accept: metadataOnly ? partial('PartialObjectMetadata') : undefined,
-      body: JSON.stringify(body),
+      body: specJson ? Buffer.concat([Buffer.from(`${json.slice(0, -1)},"spec":`), specJson, Buffer.from('}')]) : json,
     });
   }
 }

@@ -12,7 +12,7 @@ export interface KubeRequest {
   path: string;
   query?: Record<string, string | undefined>;
   /** JSON text. */
-  body?: string;
+  body?: string | Buffer;
   contentType?: string;
   accept?: string;
   /** For the whole exchange. Default: 30 s. */
