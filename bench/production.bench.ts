@@ -1,7 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
-import { NativeConnection, Worker } from '@temporalio/worker';
 import { expect, onTestFinished, test } from 'vitest';
 import { serverBootConfigurations, servers } from '../api/pxe.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
@@ -9,6 +7,7 @@ import { catalogFiles, catalogSource, packageEntries, versions } from '../test/c
 import { configuration, idOf, pushOs, refTo, secret, server, workerArgs } from '../test/pxe/site.js';
 import { startDockerRegistry } from '../test/support/registry.js';
 import { eventually, startStack } from '../test/support/stack.js';
+import { withBareWorker } from './bare.js';
 import { figure, interleaved, ROUNDS, timed } from './rounds.js';
 
 const OBJECTS = Number(process.env.SLIPWAY_BENCH_OBJECTS ?? 5000);
@@ -79,17 +78,7 @@ test(`a worker with ${OBJECTS} settled boot configurations`, async () => {
   expect.soft(figure("the worker's peak MB, settling included", worker.peakMb(), 500)).toBeLessThan(500);
   expect.soft(figure('open workflows', await count('Running'), 0)).toBe(0);
 
-  const connection = await NativeConnection.connect({ address: stack.temporal.address });
-  const workflowsPath = fileURLToPath(new URL('pxe-bare-workflow.js', import.meta.url));
-  const bare = await Worker.create({
-    connection,
-    taskQueue: 'bare',
-    workflowsPath,
-    activities: { nothing: async () => undefined },
-  });
   const contenders = {
-    bare: (round: number) =>
-      timed(() => stack.client.workflow.execute('bare', { taskQueue: 'bare', workflowId: `bare-${round}` })),
     async slipway(round: number) {
       const changedAt = Date.now();
       await stack.kube.patch(serverBootConfigurations, refTo(`m${round}`), { spec: { image: images[1] } });
@@ -100,9 +89,12 @@ test(`a worker with ${OBJECTS} settled boot configurations`, async () => {
       return Number(seconds) * 1000 + nanos! / 1e6 - changedAt;
     },
   };
-  const ms = await bare.runUntil(() =>
-    interleaved('From a change to its first step, against a whole bare workflow, ms', contenders, 15),
+  const ms = await withBareWorker(stack, (execute) =>
+    interleaved(
+      'From a change to its first step, against a whole bare workflow, ms',
+      { bare: (round) => timed(() => execute(`bare-${round}`)), ...contenders },
+      15,
+    ),
   );
-  await connection.close();
   expect.soft(figure('times the bare workflow', ms.slipway / ms.bare, 3)).toBeLessThan(3);
 });

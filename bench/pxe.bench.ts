@@ -3,8 +3,6 @@ import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
-import { NativeConnection, Worker } from '@temporalio/worker';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ownerReferenceTo, timestamp, type Kind, type KubeObject } from '../api/kubernetes.js';
 import { statusAnnotation } from '../api/outcome.js';
@@ -25,6 +23,7 @@ import {
 } from '../test/pxe/site.js';
 import { startDockerRegistry, type DockerRegistry } from '../test/support/registry.js';
 import { eventually, startStack, type Stack } from '../test/support/stack.js';
+import { withBareWorker } from './bare.js';
 import { figure, interleaved, ROUNDS, timed } from './rounds.js';
 
 const FLEET = Number(process.env.SLIPWAY_BENCH_FLEET ?? 500);
@@ -101,26 +100,12 @@ async function writeRaw(owner: KubeObject) {
 test(`${FLEET} configurations of one image`, async () => {
   await forEachAtOnce(names, AT_ONCE, (name) => stack.kube.create(servers, server(name)));
   const { image } = await pushOs(registry, 'os/fleet:v1');
-  const connection = await NativeConnection.connect({ address: stack.temporal.address });
-  const workflowsPath = fileURLToPath(new URL('pxe-bare-workflow.js', import.meta.url));
-  const bare = await Worker.create({
-    connection,
-    taskQueue: 'bare',
-    workflowsPath,
-    activities: { nothing: async () => undefined },
-  });
   const namespaces = await Promise.all(Array.from({ length: ROUNDS }, (_, round) => newNamespace(`fleet-${round}`)));
   const worker = await stack.startWorker('pxe', { args: workerArgs(registry, '--namespaces', namespaces.join()) });
   const manifestRequests: number[] = [];
 
   // Creating the configurations is timed on both sides, because the worker is at work meanwhile.
   const contenders = {
-    workflows: (round: number) =>
-      timed(() =>
-        forEachAtOnce(names, AT_ONCE, (name) =>
-          stack.client.workflow.execute('bare', { taskQueue: 'bare', workflowId: `${name}-${round}` }),
-        ),
-      ),
     async writes(round: number) {
       const namespace = await newNamespace(`raw-${round}`);
       return timed(() =>
@@ -148,8 +133,13 @@ test(`${FLEET} configurations of one image`, async () => {
       return ms;
     },
   };
-  const ms = await bare.runUntil(() => interleaved(`${FLEET} configurations until Ready, ms`, contenders, ROUNDS));
-  await Promise.all([connection.close(), worker.kill('SIGTERM')]);
+  const ms = await withBareWorker(stack, (execute) =>
+    interleaved(`${FLEET} configurations until Ready, ms`, {
+      workflows: (round) => timed(() => forEachAtOnce(names, AT_ONCE, (name) => execute(`${name}-${round}`))),
+      ...contenders,
+    }),
+  );
+  await worker.kill('SIGTERM');
 
   expect
     .soft(figure('times the workflows and the writes', ms.slipway / (ms.workflows + ms.writes), 2))
@@ -187,6 +177,12 @@ test('50 machines fetch one blob of 200 MB', async () => {
           expect((await fetch(spec!.initrdURL!.replace(SERVICE, worker.bootUrl))).status).toBe(200),
         );
         registry.requests.length = 0;
+        // Like the baseline's, its bytes go past the proxy that counts requests.
+        const pastProxy: Parameters<typeof registry.interceptOnce>[1] = ({ method, url }, outgoing) => {
+          if (method !== 'GET') registry.interceptOnce({ path: new RegExp(digest) }, pastProxy);
+          outgoing.writeHead(307, { location: `http://${registry.directHost}${url}` }).end();
+        };
+        registry.interceptOnce({ path: new RegExp(digest) }, pastProxy);
         const took = await fetchAll(spec!.kernelURL!.replace(SERVICE, worker.bootUrl));
         downloads.push(registry.requests.filter(({ method }) => method === 'GET').length);
         peaks.push(worker.peakMb());

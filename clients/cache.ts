@@ -1,7 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { createWriteStream } from 'node:fs';
 import { mkdir, open, readdir, rename, rm, stat, utimes, type FileHandle } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
+import { finished } from 'node:stream/promises';
 import { fault, isProblem, messageOf } from '../api/problem.js';
 import { verifiedDownload, type Download } from './download.js';
 import { checkDigest, digestFrom, hashFor } from './oci/digest.js';
@@ -34,7 +37,7 @@ export function defaultCacheDir(env: NodeJS.ProcessEnv = process.env): string {
 export class ContentCache {
   readonly #dir: string;
   readonly #maxBytes: number;
-  readonly #downloads = new SharedCalls<string>();
+  readonly #downloads = new SharedCalls<{ path: string; fresh: boolean }>();
   readonly #partials = new Map<string, string>();
 
   constructor({ dir, maxBytes = DEFAULT_CACHE_BYTES }: CacheOptions) {
@@ -54,18 +57,18 @@ export class ContentCache {
 
   /** The path of the content, downloaded if need be. Callers share one download, which stops when the last has left. */
   async fetch(digest: string, download: Download, signal?: AbortSignal): Promise<string> {
-    const work = async (shared: AbortSignal): Promise<string> =>
-      (await this.find(digest)) ?? this.#store(digest, download, shared);
-    return this.#downloads.run(digest, work, signal);
+    return (await this.#fetch(digest, download, signal)).path;
   }
 
   /**
-   * Like `fetch`, but opens the content and verifies it once more. An entry that was evicted or damaged in the meantime
-   * is fetched again. The caller closes the file.
+   * Like `fetch`, but opens the content, and verifies it once more unless it has only just arrived. An entry that was
+   * evicted or damaged in the meantime is fetched again. The caller closes the file.
    */
   async open(digest: string, download: Download, signal?: AbortSignal): Promise<FileHandle> {
-    const attempt = async (): Promise<FileHandle> =>
-      this.#onDisk(openVerified(await this.fetch(digest, download, signal), digest));
+    const attempt = async (): Promise<FileHandle> => {
+      const { path, fresh } = await this.#fetch(digest, download, signal);
+      return this.#onDisk(fresh ? open(path) : openVerified(path, digest));
+    };
     try {
       return await attempt();
     } catch (error) {
@@ -77,6 +80,14 @@ export class ContentCache {
   /** The file that this process is downloading the content into, if any. What it holds is not verified yet. */
   partialPath(digest: string): string | undefined {
     return this.#partials.get(digest);
+  }
+
+  #fetch(digest: string, download: Download, signal?: AbortSignal): Promise<{ path: string; fresh: boolean }> {
+    const work = async (shared: AbortSignal): Promise<{ path: string; fresh: boolean }> => {
+      const found = await this.find(digest);
+      return { path: found ?? (await this.#store(digest, download, shared)), fresh: !found };
+    };
+    return this.#downloads.run(digest, work, signal);
   }
 
   #pathOf(digest: string): string {
@@ -91,8 +102,19 @@ export class ContentCache {
     await this.#onDisk(mkdir(this.#dir, { recursive: true, mode: 0o700 }));
     const file = await this.#onDisk(open(partial, 'ax'));
     this.#partials.set(digest, partial);
+    // While a write is under way the next chunks gather, so that a busy event loop does not slow the download.
+    const writer = createWriteStream('', { fd: file.fd, autoClose: false, highWaterMark: 8 * 2 ** 20 });
+    const written = this.#onDisk(finished(writer));
+    written.catch(() => undefined);
     try {
-      for await (const chunk of verifiedDownload(digest, download, signal)) await this.#onDisk(file.appendFile(chunk));
+      try {
+        for await (const chunk of verifiedDownload(digest, download, signal)) {
+          if (!writer.write(chunk)) await Promise.race([written, this.#onDisk(once(writer, 'drain'))]);
+        }
+      } finally {
+        writer.end();
+        await written;
+      }
       // Otherwise a power cut could leave the final name on incomplete content.
       await this.#onDisk(file.datasync());
       await this.#onDisk(rename(partial, path));

@@ -57,3 +57,18 @@ test('refuses a digest that is a path', async () => {
     reason: 'InvalidDigest',
   });
 });
+
+test('opens an entry that was damaged on disk by fetching it again', async () => {
+  const cache = new ContentCache({ dir: tempDir() });
+  writeFileSync(await put(cache, 'right'), 'wrong');
+  const file = await cache.open(sha256('right'), giving('right'));
+  expect(await file.readFile('utf8')).toBe('right');
+  await file.close();
+});
+
+test('keeps content that arrives faster than the disk takes it whole', async () => {
+  const pieces = Array.from({ length: 40 }, (_, index) => Buffer.alloc(2 ** 19, index));
+  const digest = sha256(Buffer.concat(pieces));
+  const path = await new ContentCache({ dir: tempDir() }).fetch(digest, () => Readable.from(pieces));
+  expect(sha256(readFileSync(path))).toBe(digest);
+});
