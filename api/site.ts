@@ -66,6 +66,9 @@ export interface MachineRow extends PartRow {
 }
 
 export interface SiteStatus {
+  /** What `kubectl get` shows: the outcome's state and message, or the pause, which leaves the outcome as it was. */
+  state?: Outcome['state'] | 'Paused';
+  message?: string;
   outcome?: Outcome;
   conditions?: Condition[];
   /** Such as `2/3`. */

@@ -12,7 +12,17 @@ import { requestFor, type RunRequest, type WorkflowSpec } from '../api/runs.js';
 import { isSitePart, parseId, workerLifecycleOf } from '../api/targets.js';
 import { Kube } from '../clients/kubernetes/index.js';
 import { describeSchedule, scheduleByHand, type Timing } from './schedules.js';
-import { describeRun, listObjects, objectBehind, rowOf, rowOfRun, type RunStatus, type StatusRow } from './status.js';
+import {
+  describeRun,
+  listObjects,
+  objectBehind,
+  pauseOf,
+  rowOf,
+  rowOfRun,
+  siteAbove,
+  type RunStatus,
+  type StatusRow,
+} from './status.js';
 import { connectTemporal, pollersOf, temporalSettings } from './temporal.js';
 
 type Specs = typeof workflowSpecs;
@@ -225,10 +235,12 @@ export class Slipway {
     const busy = new Set(
       parts?.filter(({ state }) => ['Working', 'Waiting', 'Retrying', 'Deleting'].includes(state)).slice(0, 20),
     );
-    return (
-      parts &&
-      Promise.all(parts.map(async (part) => (busy.has(part) ? { ...part, run: await this.latestRun(part.id) } : part)))
-    );
+    const withRun = async (part: StatusRow): Promise<Status> => {
+      const run = await this.latestRun(part.id);
+      const isHeld = run?.status === 'RUNNING' && run.progress?.state === 'paused';
+      return { ...part, ...(isHeld && { state: 'Paused', fix: rowOfRun(part.id, run).fix }), run };
+    };
+    return parts && Promise.all(parts.map(async (part) => (busy.has(part) ? withRun(part) : part)));
   }
 
   async #result<Result>(request: RunRequest, firstRunId: string, signal?: AbortSignal): Promise<Result> {
@@ -250,6 +262,9 @@ export class Slipway {
   async #setPaused(id: string, paused: boolean): Promise<void> {
     const behind = objectBehind(id);
     if (!behind) {
+      const site = paused ? undefined : siteAbove(id);
+      const above = site && (await this.object(site));
+      if (above && isPaused(above)) throw pauseOf(site);
       if (await (await this.runs()).signalIfOpen(id, paused ? 'pause' : 'resume')) return;
       throw blocked('NotFound', `${id} has no open run`, { fix: 'Only a run in flight can be paused or resumed.' });
     }

@@ -4,14 +4,20 @@ import { defaultPayloadConverter } from '@temporalio/common';
 import { factsOfFailedRun, orElse } from '../activities/runs.js';
 import { refOf, type KubeObject } from '../api/kubernetes.js';
 import { isPaused, outcomeOf, type Summary } from '../api/outcome.js';
-import { isProblem, type ProblemFacts } from '../api/problem.js';
+import type { PowerVSResult } from '../api/powervs.js';
+import { isProblem, waiting, type Problem, type ProblemFacts } from '../api/problem.js';
 import type { Progress } from '../api/runs.js';
-import { isSitePart, parseId } from '../api/targets.js';
+import { idOf, isSitePart, parseId } from '../api/targets.js';
 import type { Kube } from '../clients/kubernetes/index.js';
 import { watched } from './watches/index.js';
 import type { Watched } from './watches/watched.js';
 
-export type StatusRow = Summary & { id: string };
+/** `Destroyed` is a PowerVS cluster's last state. */
+export type StatusRow = Omit<Summary, 'state' | 'parts'> & {
+  id: string;
+  state: Summary['state'] | 'Destroyed';
+  parts?: StatusRow[];
+};
 
 /** The latest run under an ID. */
 export interface RunStatus {
@@ -31,10 +37,13 @@ export interface RunStatus {
   url?: string;
 }
 
-export function rowOf({ request, summarize }: Watched, object: KubeObject): StatusRow {
+export function rowOf({ request, summarize }: Watched, object: KubeObject): Summary & { id: string } {
   const { id } = request(refOf(object));
   const summary = summarize(object);
-  if (isPaused(object)) return { id, ...summary, state: 'Paused', fix: `Run \`slipway resume ${id}\`.` };
+  if (isPaused(object)) {
+    const message = object.metadata.deletionTimestamp ? 'Its deletion waits, because it is paused' : summary.message;
+    return { id, ...summary, state: 'Paused', message, fix: `Run \`slipway resume ${id}\`.` };
+  }
   return {
     id,
     ...summary,
@@ -89,7 +98,7 @@ export async function describeRun(
   // A query needs a live worker. Without one the rest is still worth showing.
   status.progress = await client
     .withDeadline(Date.now() + 3000, () => handle.query<Progress>('progress'))
-    .catch(() => undefined);
+    .then(withPauseOfSite, () => undefined);
   if (status.status === 'RUNNING' || status.status === 'CONTINUED_AS_NEW')
     return { ...status, problem: status.progress?.problem };
   try {
@@ -100,23 +109,42 @@ export async function describeRun(
   }
 }
 
+/** The ID of the Site that an ID is a part of. */
+export function siteAbove(id: string): string | undefined {
+  const { target } = parseId(id);
+  return isSitePart(target) ? idOf('site', target.site) : undefined;
+}
+
+/** A part has no object to be paused by: the pause that it has met is its Site's. */
+function withPauseOfSite(progress: Progress): Progress {
+  const site = progress.problem?.reason === 'Paused' && siteAbove(progress.id);
+  return site ? { ...progress, problem: pauseOf(site).facts } : progress;
+}
+
+export function pauseOf(id: string): Problem {
+  return waiting('Paused', `${id} is paused`, { fix: `Run \`slipway resume ${id}\`.` });
+}
+
 /** The row of something that has no object, from its latest run. */
 export function rowOfRun(id: string, run: RunStatus): StatusRow {
   const since = new Date(run.endedAt ?? run.startedAt).toISOString();
   if (run.progress?.state === 'paused' && run.status === 'RUNNING') {
-    return { id, state: 'Paused', message: run.progress.step, fix: `Run \`slipway resume ${id}\`.`, since };
+    const { fix } = run.problem?.reason === 'Paused' ? run.problem : pauseOf(id).facts;
+    return { id, state: 'Paused', message: run.progress.step, fix, since };
   }
   if (run.problem) {
     const { inputs: _, ...outcome } = outcomeOf(run.problem, '');
     return { id, ...outcome, since };
   }
+  if ((run.result as Partial<PowerVSResult> | undefined)?.state === 'Destroyed')
+    return { id, state: 'Destroyed', message: 'The cluster is destroyed', since };
   if (run.status === 'COMPLETED') return { id, state: 'Ready', message: `${run.type} has completed`, since };
   return { id, state: 'Working', message: run.progress?.step ?? `${run.type} waits for a worker`, since };
 }
 
 /** Failed, or not settled after `afterMs`. */
 export function isStuck({ state, since }: StatusRow, afterMs: number): boolean {
-  if (state === 'Ready' || state === 'Paused') return false;
+  if (['Ready', 'Destroyed', 'Paused'].includes(state)) return false;
   return state === 'Failed' || (since !== undefined && Date.now() - Date.parse(since) >= afterMs);
 }
 

@@ -10,6 +10,7 @@ import {
   retryAnnotation,
   siteFinalizer,
   sites,
+  type Machine,
   type MachineRow,
   type PartRow,
   type Round,
@@ -25,7 +26,7 @@ import { checkSkew } from './checks.js';
 import { catalogRows } from './content.js';
 import { inSiteCluster, tenantControlPlaneRow } from './control-plane.js';
 import { standingOf, type Setting, type Standing } from './machine.js';
-import { currentSite, readVersions, recordStatus, refOfSite } from './object.js';
+import { currentSite, recordStatus, refOfSite, versionsOf } from './object.js';
 import { listRecords, refOfPart, writeRecord, type StoredRecord } from './records.js';
 import { admit, type Probe } from './rollout.js';
 import { problemOfRows, rowOf } from './rows.js';
@@ -37,12 +38,13 @@ export async function advance(kube: Kube, round: Round, probe: Probe, signal: Ab
   const { ref, tearingDown } = round.site;
   const site = await currentSite(kube, round.site);
   const wanted = new Map((tearingDown ? [] : (site.spec.machines ?? [])).map((machine) => [machine.name, machine]));
-  const [records, cluster, setting, controlPlane] = await Promise.all([
+  const [records, cluster, controlPlane] = await Promise.all([
     listRecords(kube, ref),
     lookIntoCluster(kube, site, round, signal),
-    settingOf(kube, site, round.version, tearingDown),
     tenantControlPlaneRow(kube, site),
   ]);
+  const known = [...wanted.values(), ...[...records.values()].map(({ order }) => order.machine)];
+  const setting = await settingOf(kube, site, round, known);
   const names = [...new Set([...wanted.keys(), ...records.keys()])];
   const boots = await keepBootConfigurations(
     kube,
@@ -119,7 +121,7 @@ export async function advance(kube: Kube, round: Round, probe: Probe, signal: Ab
     behind,
     ...(controlPlane && { controlPlane }),
   };
-  if (!isCheck) await recordStatus(kube, round.site, outcome, status);
+  if (!isCheck) await recordStatus(kube, round.site, outcome, { rows: status, known: site });
   const result = done
     ? ({ state: 'Ready', machines: ready, behind, catalogs: cluster.catalogs.length } as const)
     : undefined;
@@ -138,14 +140,19 @@ function problemOf(
   return halted ? (failed ?? stalled) : (stalled ?? failed);
 }
 
-export async function settingOf(
+async function settingOf(
   kube: Kube,
   site: Site,
-  controlPlaneVersion: string | undefined,
-  tearingDown: boolean,
+  { version: controlPlaneVersion, site: { ref, tearingDown } }: Round,
+  machines: Machine[],
 ): Promise<Setting> {
   const { hosts, controlPlane: { kubeconfigSecret, tenantControlPlane, dialAddress } = {}, rollout } = site.spec;
-  const versions = await readVersions(kube, site);
+  const versions = await versionsOf(
+    kube,
+    secrets,
+    ref.namespace,
+    machines.map(({ ssh }) => ssh.secret),
+  );
   // A distribution's suffix, as in v1.34.3+k3s1, names no release of kubeadm.
   const kubernetesVersion =
     controlPlaneVersion && (site.spec.kubernetesVersion ?? controlPlaneVersion.replace(/[-+].*/, ''));
@@ -159,7 +166,7 @@ export async function settingOf(
       : undefined,
     attemptOf: (machine) =>
       hashOf(
-        [machine, hosts, site.spec.kubernetesVersion, kubeconfigSecret, retry, versions(secrets, machine.ssh.secret)],
+        [machine, hosts, site.spec.kubernetesVersion, kubeconfigSecret, retry, versions.get(machine.ssh.secret)],
         8,
       ),
     now: new Date(),

@@ -1,5 +1,5 @@
 /** What is refused before any host is touched. */
-import { configMaps, keyOf, secrets, type Kind, type KubeObject } from '../../api/kubernetes.js';
+import { configMaps, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { serverBootConfigurations, servers, type Server } from '../../api/pxe.js';
 import { siteLabel, sites, type Machine, type Site } from '../../api/site.js';
@@ -22,24 +22,34 @@ const notBegun: (string | undefined)[] = [
 
 const addressOf = (machine: Machine): string => nameOfAddress(sshAddressOf(machine)).toLowerCase();
 
+/** In a preview: whether an object is applied together with the Site. */
+export type IsComing = (kind: Kind, ref: ObjectRef) => boolean;
+
 /** `namespaces` are those that the worker may see; empty means all. */
-export async function checkSite(kube: Kube, site: Site, namespaces: string[]): Promise<void> {
+export async function checkSite(
+  kube: Kube,
+  site: Site,
+  namespaces: string[],
+  isComing: IsComing = () => false,
+): Promise<void> {
   checkSpec(site);
   const { namespace } = refOfSite(site);
   const versions = await readVersions(kube, site);
+  const lacks = (kind: Kind, name: string): boolean => !versions(kind, name) && !isComing(kind, { namespace, name });
   const missing = [
     ...secretsOf(site)
-      .filter((name) => !versions(secrets, name))
+      .filter((name) => lacks(secrets, name))
       .map((name) => `Secret ${namespace}/${name}`),
     ...configMapsOf(site)
-      .filter((name) => !versions(configMaps, name))
+      .filter((name) => lacks(configMaps, name))
       .map((name) => `ConfigMap ${namespace}/${name}`),
   ];
   if (missing.length > 0)
     throw waiting('ReferenceMissing', `The Site names what does not exist: ${missing.slice(0, 10).join(', ')}`, {
       fix: 'Create it, or correct the name.',
     });
-  await readSiteManifests(kube, site);
+  if (!configMapsOf(site).some((name) => isComing(configMaps, { namespace, name })))
+    await readSiteManifests(kube, site);
 
   const everywhere = async <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
     (
@@ -73,6 +83,7 @@ export async function checkSite(kube: Kube, site: Site, namespaces: string[]): P
   const [byUs, byOthers] = [taken(true), taken(false)];
   for (const { name, boot } of booted) {
     const server = known.get(boot?.server ?? '');
+    if (!server && isComing(servers, { name: boot?.server ?? '' })) continue;
     if (!server)
       throw waiting('ServerMissing', `The Server ${boot?.server} of machine ${name} does not exist`, {
         fix: 'Create it, or correct the name.',

@@ -12,6 +12,7 @@ import { readKubeconfig, withTenant } from '../tenant/access.js';
 import { describeControlPlane } from '../tenant/kamaji/describe.js';
 import { summarizeTenant } from '../tenant/kamaji/state.js';
 import type { TenantDescription, TenantSource } from '../tenant/source.js';
+import { holdControlPlane } from './hold.js';
 import { refOfSite } from './object.js';
 import { rowOf } from './rows.js';
 
@@ -89,7 +90,8 @@ export function siteTenantSource(management: Kube): TenantSource {
     async describe({ target, inputs }, signal) {
       const kube = management.within(signal);
       const { site: ref } = asPart(target);
-      return describeCluster(kube, ref, current(await kube.get(sites, ref), inputs).spec.controlPlane);
+      const { controlPlane } = current(await kube.get(sites, ref), inputs).spec;
+      return holdControlPlane(kube, ref, await describeCluster(kube, ref, controlPlane), { signal });
     },
 
     async record({ target, inputs }, event, signal) {

@@ -17,7 +17,7 @@ import { checkSite } from './checks.js';
 import { applyAll, readSiteManifests, writeCatalogs } from './content.js';
 import { asPart, describeCluster, inSiteCluster } from './control-plane.js';
 import { loginOf } from './machine-source.js';
-import { currentSite, isTearingDown, readVersions, recordStatus, seenSite } from './object.js';
+import { currentSite, isTearingDown, readVersions, recordHeadline, recordStatus, seenSite } from './object.js';
 import { selectorOf } from './records.js';
 import type { Probe } from './rollout.js';
 
@@ -62,6 +62,7 @@ export function createSiteActivities({
       const kube = management.within(signal);
       const site = await kube.get(sites, ref);
       if (!site || (site.metadata.deletionTimestamp && !isTearingDown(site))) return undefined;
+      await recordHeadline(kube, site);
       return seenSite(site, await readVersions(kube, site));
     },
 

@@ -1,6 +1,6 @@
 /** The Site object: what decides its work, and where its outcome is written. */
 import { isDeepStrictEqual } from 'node:util';
-import { configMaps, secrets, withCondition, type Kind, type KubeObject } from '../../api/kubernetes.js';
+import { configMaps, secrets, withCondition, type Kind } from '../../api/kubernetes.js';
 import {
   dated,
   isPaused,
@@ -26,7 +26,7 @@ import {
 import { idOf, type NamespacedRef } from '../../api/targets.js';
 import { configureTenantSpec } from '../../api/tenant.js';
 import { hashOf } from '../../clients/hash.js';
-import type { Kube } from '../../clients/kubernetes/index.js';
+import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
 
 /** The versions of the Secrets and ConfigMaps that a Site names. Undefined for one that does not exist. */
 export type Versions = (kind: Kind, name: string) => string | undefined;
@@ -63,18 +63,26 @@ export function inputsOf(site: Site, versions: Versions): string {
 
 export async function readVersions(kube: Kube, site: Site): Promise<Versions> {
   const { namespace } = refOfSite(site);
-  const lists = await Promise.all([
-    kube.list(secrets, { namespace, metadataOnly: true }),
-    Promise.all(configMapsOf(site).map((name) => kube.get(configMaps, { namespace, name }))),
+  const [ofSecrets, ofMaps] = await Promise.all([
+    versionsOf(kube, secrets, namespace, secretsOf(site)),
+    versionsOf(kube, configMaps, namespace, configMapsOf(site)),
   ]);
-  const found = new Map(
-    lists
-      .flat()
-      .flatMap((object: KubeObject | undefined) =>
-        object ? [[`${object.kind}/${object.metadata.name}`, object.metadata.resourceVersion] as const] : [],
-      ),
+  return (kind, name) => (kind === secrets ? ofSecrets : ofMaps).get(name);
+}
+
+/** By name. A few objects are asked for one by one, since the namespace may hold thousands of others. */
+export async function versionsOf(
+  kube: Kube,
+  kind: Kind,
+  namespace: string,
+  names: string[],
+): Promise<Map<string, string>> {
+  const distinct = [...new Set(names)];
+  const selectors = distinct.length > 8 ? [undefined] : distinct.map((name) => `metadata.name=${name}`);
+  const lists = await Promise.all(
+    selectors.map((fieldSelector) => kube.list(kind, { namespace, fieldSelector, metadataOnly: true })),
   );
-  return ({ kind }, name) => found.get(`${kind}/${name}`);
+  return new Map(lists.flat().map(({ metadata }) => [metadata.name, metadata.resourceVersion]));
 }
 
 export function isTearingDown({ metadata }: Site): boolean {
@@ -125,7 +133,12 @@ export async function currentSite(kube: Kube, seen: SeenSite): Promise<Site> {
 }
 
 /** Writes the outcome, its condition and any rows in one guarded write, if they differ from what is there. */
-export async function recordStatus(kube: Kube, seen: SeenSite, next: NewOutcome, rows: SiteStatus = {}): Promise<void> {
+export async function recordStatus(
+  kube: Kube,
+  seen: SeenSite,
+  next: NewOutcome,
+  { rows, known }: { rows?: SiteStatus; known?: Site } = {},
+): Promise<void> {
   const change = (live: Site): { status: object } | undefined => {
     const old = stillCurrent(live, seen).status;
     const outcome = dated(next, old?.outcome);
@@ -136,11 +149,53 @@ export async function recordStatus(kube: Kube, seen: SeenSite, next: NewOutcome,
       message: explain(outcome),
     } as const;
     const conditions = withCondition(old?.conditions, { ...ready, observedGeneration: live.metadata.generation });
-    const status = { ...rows, outcome, conditions };
+    const status = { ...rows, ...headlineOf(live, outcome), outcome, conditions };
     if (isDeepStrictEqual(JSON.parse(JSON.stringify({ ...old, ...status })), old)) return undefined;
     return { status: { ...status, outcome: { ...outcome, fix: outcome.fix ?? null } } };
   };
-  await kube.update(sites, seen.ref, change, { subresource: 'status', metadataOnly: true });
+  await updateStatus(kube, seen.ref, change, known);
+}
+
+/** A Site may be large, so it is read again only if the version that is `known` proves to be old. */
+async function updateStatus(
+  kube: Kube,
+  ref: NamespacedRef,
+  change: (live: Site) => { status: object } | undefined,
+  known: Site | undefined,
+): Promise<void> {
+  const options = { subresource: 'status', metadataOnly: true };
+  if (known) {
+    const patch = change(known);
+    const metadata = { resourceVersion: known.metadata.resourceVersion };
+    try {
+      if (patch) await kube.patch(sites, ref, { ...patch, metadata }, options);
+      return;
+    } catch (error) {
+      if (!hasStatus(error, 404, 409)) throw error;
+    }
+  }
+  await kube.update(sites, ref, change, options);
+}
+
+function headlineOf(site: Site, outcome = site.status?.outcome): Pick<SiteStatus, 'state' | 'message'> {
+  if (!isPaused(site)) return { state: outcome?.state, message: outcome?.message };
+  const message = site.metadata.deletionTimestamp ? 'Its deletion waits, because it is paused' : 'No step is started';
+  const fix = `Run \`slipway resume ${idOf('site', refOfSite(site))}\`.`;
+  return { state: 'Paused', message: explain({ message, fix }) };
+}
+
+function showsHeadline(site: Site): boolean {
+  const { state, message } = headlineOf(site);
+  return site.status?.state === state && site.status?.message === message;
+}
+
+/** A pause, and the end of one, change no outcome, so they are written when the Site is read. */
+export async function recordHeadline(kube: Kube, site: Site): Promise<void> {
+  const change = (live: Site): { status: object } | undefined => {
+    const { state = null, message = null } = headlineOf(live);
+    return showsHeadline(live) ? undefined : { status: { state, message } };
+  };
+  await updateStatus(kube, refOfSite(site), change, site);
 }
 
 /** `hasRecords` tells whether a Site that is gone has left something behind. */
@@ -148,11 +203,15 @@ export function judgeSite(site: Site | undefined, versions: Versions, hasRecords
   if (!site) return { inputs: 'gone', paused: false, state: hasRecords ? 'unsettled' : 'settled' };
   const inputs = inputsOf(site, versions);
   const leftToOthers = site.metadata.deletionTimestamp !== undefined && !isTearingDown(site);
-  return {
-    inputs,
-    paused: isPaused(site),
-    state: leftToOthers || isSettled(site.status?.outcome, inputs) ? 'settled' : 'unsettled',
-  };
+  const { outcome } = site.status ?? {};
+  const isAtRest = !outcome || isSettled(outcome, outcome.inputs);
+  // No run is started for a paused object, and this one needs a run to say that it is paused. Other inputs interrupt a
+  // check that is in flight.
+  if (isPaused(site) && isAtRest && !leftToOthers && !showsHeadline(site))
+    return { inputs: `${inputs}.pausing`, paused: false, state: 'unsettled' };
+  const showsEndedPause = !isPaused(site) && site.status?.state === 'Paused';
+  const settled = leftToOthers || (isSettled(outcome, inputs) && !showsEndedPause);
+  return { inputs, paused: isPaused(site), state: settled ? 'settled' : 'unsettled' };
 }
 
 export function summarizeSite(site: Site): Summary {

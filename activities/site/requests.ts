@@ -1,15 +1,11 @@
-/** What the commands `approve`, `replace` and `apply --dry-run` do with a Site. */
-import { nodes } from '../../api/node-objects.js';
-import { blocked, explain, isProblem } from '../../api/problem.js';
+/** What the commands `approve` and `replace` do with a Site. */
+import { blocked } from '../../api/problem.js';
 import { requestAnnotation, sites, type Site } from '../../api/site.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
-import { planTenant } from '../tenant/repair.js';
-import { checkSite } from './checks.js';
-import { describeCluster, inSiteCluster } from './control-plane.js';
-import { configMapsOf, isTearingDown, refOfSite } from './object.js';
-import { changeRecord, listRecords, presentOutcome, type Request } from './records.js';
+import { isTearingDown, refOfSite } from './object.js';
+import { changeRecord, listRecords, type Request } from './records.js';
 
 async function ask(kube: Kube, site: Site, requests: [machine: string, request: Request][]): Promise<void> {
   if (requests.length === 0) return;
@@ -68,59 +64,4 @@ export async function replace(kube: Kube, site: Site, names: string[], abandon: 
     chosen.map((name) => [name, { replace: true, ...(abandon && { abandon }) }]),
   );
   return chosen.map((name) => `${name}: to be replaced${abandon ? ', without touching the old host' : ''}`);
-}
-
-/** What a run over this Site would do, a line each. It writes nothing and reaches no host. */
-export async function planSite(site: Site, kube: Kube): Promise<string[]> {
-  const { signal } = new AbortController();
-  const ref = refOfSite(site);
-  const { controlPlane, machines = [], catalogs = [], rollout, kubernetesVersion } = site.spec;
-  // What is missing now may be in the same file, so it is part of the plan. What is wrong is an error.
-  const waits = (error: unknown): string[] => {
-    if (!isProblem(error) || error.facts.kind === 'blocked') throw error;
-    return [`wait: ${explain(error.facts)}`];
-  };
-  const lines: string[] = await checkSite(kube, site, []).then(() => [], waits);
-  let joined = new Set<string>();
-  if (controlPlane && lines.length === 0) {
-    const look = async (): Promise<string[]> => {
-      joined = new Set(
-        (await inSiteCluster(kube, site, signal, (cluster) => cluster.list(nodes, { metadataOnly: true }))).map(
-          ({ metadata }) => metadata.name,
-        ),
-      );
-      return (await planTenant(await describeCluster(kube, ref, controlPlane), signal)).map(
-        (line) => `control plane: ${line}`,
-      );
-    };
-    lines.push(...(await look().catch(waits)));
-  }
-
-  const records = await listRecords(kube, ref);
-  for (const { name, ssh, boot } of machines) {
-    const record = records.get(name);
-    const has = record?.order;
-    if (boot && boot.image !== record?.facts.bootImage)
-      lines.push(`machine ${name}: offer ${boot.image} to Server ${boot.server} at its next boot`);
-    if (!controlPlane) continue;
-    if (!record || presentOutcome(record)?.state !== 'Ready') lines.push(`machine ${name}: provision ${ssh.address}`);
-    else if (
-      (kubernetesVersion && kubernetesVersion !== has?.kubernetesVersion) ||
-      ssh.address !== has?.machine.ssh.address
-    ) {
-      lines.push(`machine ${name}: leave it running, and behind, until \`slipway replace\``);
-    } else if (joined.size > 0 && !joined.has(name)) lines.push(`machine ${name}: its Node is gone`);
-  }
-  for (const name of records.keys()) {
-    if (!machines.some((machine) => machine.name === name))
-      lines.push(`machine ${name}: drain and remove${rollout.prune ? '' : ', after `slipway approve`'}`);
-  }
-  return [
-    ...lines,
-    ...configMapsOf(site).map((name) => `manifests: apply those in ConfigMap ${name}`),
-    ...catalogs.map(({ name, image }) => `catalog ${name}: publish ${image}`),
-    ...(site.status?.catalogs ?? [])
-      .filter((row) => !catalogs.some(({ name }) => name === row.name))
-      .map(({ name }) => `catalog ${name}: remove`),
-  ];
 }

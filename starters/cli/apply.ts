@@ -1,14 +1,16 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { keyOf, refOf } from '../../api/kubernetes.js';
+import { keyOf, refOf, type KubeObject } from '../../api/kubernetes.js';
 import { blocked, isProblem, Problem } from '../../api/problem.js';
 import type { RunRequest } from '../../api/runs.js';
-import { applyManifests, parseManifests, type LocatedManifest } from '../../clients/kubernetes/index.js';
+import { applyManifests, parseManifests, type Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
 import type { Slipway } from '../client.js';
+import { rowOf, type StatusRow } from '../status.js';
 import { watched } from '../watches/index.js';
 import type { Watched } from '../watches/watched.js';
 import { follow, type FollowOptions } from './follow.js';
+import { planOf, tellError } from './plan.js';
 import { print, printJson, say } from './terminal.js';
 
 export interface ApplyOptions extends FollowOptions {
@@ -23,27 +25,47 @@ export async function apply(slipway: Slipway, options: ApplyOptions): Promise<vo
   const follows = options.wait && !options.dryRun;
   if (follows && manifests.some(({ manifest }) => lifecycleOf(manifest))) await slipway.runs();
 
-  const requests = new Map<string, RunRequest>();
-  const plans: { object: string; plan: string[] }[] = [];
+  const objects: KubeObject[] = [];
   for await (const { object } of applyManifests(kube, manifests, {
     manager: 'slipway-apply',
     dryRun: options.dryRun,
   })) {
-    const name = `${object.kind} ${keyOf(object.metadata)}`;
-    const lifecycle = lifecycleOf(object);
-    const request = lifecycle?.request(refOf(object));
-    if (request) requests.set(request.id, request);
-    if (options.dryRun)
-      plans.push({ object: name, plan: (await lifecycle?.plan?.(object, kube)) ?? (request ? [request.summary] : []) });
-    else say(`${name} applied`);
+    objects.push(object);
+    if (!options.dryRun) say(`${nameOf(object)} applied`);
   }
+  if (options.dryRun) return preview(kube, objects, options);
 
-  if (follows) return follow(slipway, [...requests.values()], options);
-  if (options.json) return printJson(options.dryRun ? plans : [...requests.keys()].map((id) => ({ id })));
-  if (!options.dryRun) return [...requests.keys()].forEach(print);
-  return print(
-    plans.flatMap(({ object, plan }) => [`${object} would be applied`, ...plan.map((line) => `  ${line}`)]).join('\n'),
-  );
+  const requests = new Map<string, RunRequest>();
+  const rows = new Map<string, StatusRow>();
+  for (const object of objects) {
+    const lifecycle = lifecycleOf(object);
+    if (!lifecycle) continue;
+    const request = lifecycle.request(refOf(object));
+    requests.set(request.id, request);
+    rows.set(request.id, rowOf(lifecycle, object));
+  }
+  if (follows) return follow(slipway, [...requests.values()], options, [...rows.values()]);
+  return options.json ? printJson([...requests.keys()].map((id) => ({ id }))) : [...requests.keys()].forEach(print);
+}
+
+async function preview(kube: Kube, objects: KubeObject[], { json }: ApplyOptions): Promise<void> {
+  const plans = [];
+  for (const object of objects) {
+    const lifecycle = lifecycleOf(object);
+    const plan = lifecycle && (await planOf(lifecycle, object, kube, objects));
+    plans.push({
+      object: nameOf(object),
+      ...(plan ?? { plan: lifecycle ? [lifecycle.request(refOf(object)).summary] : [] }),
+    });
+  }
+  const lines = plans.flatMap(({ object, plan }) => [`${object} would be applied`, ...plan.map((line) => `  ${line}`)]);
+  if (json) printJson(plans);
+  else print(lines.join('\n'));
+  for (const plan of plans) tellError(plan.object, plan);
+}
+
+function nameOf({ kind, metadata }: KubeObject): string {
+  return `${kind} ${keyOf(metadata)}`;
 }
 
 function lifecycleOf({ apiVersion, kind }: { apiVersion: string; kind: string }): Watched | undefined {

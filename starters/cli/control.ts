@@ -1,26 +1,29 @@
 import { formatDuration } from '../../api/duration.js';
 import { isPaused } from '../../api/outcome.js';
-import { blocked, waiting } from '../../api/problem.js';
+import { blocked, Problem } from '../../api/problem.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Slipway } from '../client.js';
-import { objectBehind } from '../status.js';
+import { objectBehind, pauseOf } from '../status.js';
 import { follow, type FollowOptions } from './follow.js';
+import { planOf } from './plan.js';
 import { everything } from './status.js';
 import { print, printJson, say } from './terminal.js';
 
 export async function sync(slipway: Slipway, id: string, options: FollowOptions & { dryRun?: boolean }): Promise<void> {
   const object = await slipway.object(id);
   if (options.dryRun) {
-    const plan = objectBehind(id)?.lifecycle.plan;
-    if (!object || !plan)
+    const lifecycle = objectBehind(id)?.lifecycle;
+    const planned = object && lifecycle && (await planOf(lifecycle, object, await slipway.kube()));
+    if (!planned)
       throw blocked('InvalidInput', `--dry-run cannot plan ${id}`, {
         fix: 'Give the ID of a catalog, a tenant or a Site.',
       });
-    const lines = await plan(object, await slipway.kube());
-    if (options.json) return printJson(lines);
-    return lines.length > 0 ? print(lines.join('\n')) : say('A run would write nothing.');
+    const { plan, error } = planned;
+    if (error) throw new Problem(error);
+    if (options.json) return printJson(plan);
+    return plan.length > 0 ? print(plan.join('\n')) : say('A run would write nothing.');
   }
-  if (object && isPaused(object)) throw waiting('Paused', `${id} is paused`, { fix: `Run \`slipway resume ${id}\`.` });
+  if (object && isPaused(object)) throw pauseOf(id);
   return follow(slipway, [await slipway.requestToSync(id)], options);
 }
 
@@ -32,7 +35,7 @@ export async function pauseOrResume(
 ): Promise<void> {
   if (all === (id !== undefined)) throw blocked('InvalidInput', `Give \`slipway ${verb}\` either an ID or --all`);
   const rows = all ? await everything(slipway) : [];
-  const isOver = (state: string): boolean => state === 'Ready' || state === 'Failed';
+  const isOver = (state: string): boolean => ['Ready', 'Destroyed', 'Failed'].includes(state);
   const chosen = rows.filter((row) =>
     verb === 'resume' ? row.state === 'Paused' : objectBehind(row.id) || !isOver(row.state),
   );

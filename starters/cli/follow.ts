@@ -5,6 +5,7 @@ import { explain, isProblem, waiting, type ProblemFacts } from '../../api/proble
 import type { RunRequest } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { RunHandle, Slipway, Status } from '../client.js';
+import type { StatusRow } from '../status.js';
 import { liveProblem } from './render.js';
 import { print, printJson, say, table, untilStopped } from './terminal.js';
 import { liveView, plainView } from './views.js';
@@ -17,7 +18,7 @@ export interface FollowOptions {
 
 interface Followed {
   id: string;
-  /** `Ready`, `Failed` or `Deleted` once it has ended. */
+  /** `Ready`, `Failed`, `Deleted` or `Destroyed` once it has ended. */
   state: string;
   message: string;
   result?: unknown;
@@ -28,12 +29,18 @@ interface Followed {
 /** Each look at a run costs a query, so a long list is shown a few at a time. */
 const shownAtOnce = 8;
 
-/** Starts or joins the runs, shows their progress until they end, prints their results and sets the exit code. */
+/**
+ * Starts or joins the runs, shows their progress until they end, prints their results and sets the exit code. An object
+ * whose row in `known` says that it is paused would never settle, and is only reported.
+ */
 export async function follow(
   slipway: Slipway,
-  requests: RunRequest[],
+  all: RunRequest[],
   { timeout, wait, json }: FollowOptions,
+  known: StatusRow[] = [],
 ): Promise<void> {
+  const paused = wait ? known.filter(({ state }) => state === 'Paused') : [];
+  const requests = all.filter(({ id }) => !paused.some((row) => row.id === id));
   const interrupted = untilStopped();
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
@@ -42,6 +49,10 @@ export async function follow(
 
   const followed = new Map<string, Followed>(requests.map(({ id }) => [id, { id, state: 'Pending', message: '' }]));
   const open = new Set(followed.keys());
+  for (const { id, state, fix } of paused) {
+    const problem = waiting('Paused', `${id} is paused, so nothing is done yet`, { fix }).facts;
+    followed.set(id, { id, state, message: explain(problem), problem });
+  }
   const view = process.stderr.isTTY ? liveView() : plainView();
   const handles: RunHandle[] = [];
   const join = async (request: RunRequest): Promise<void> => {
@@ -76,10 +87,8 @@ export async function follow(
     const { id } = handle;
     try {
       const result = await handle.result(stop.signal);
-      ends.set(id, {
-        result,
-        state: (result as { state?: string } | undefined)?.state === 'Deleted' ? 'Deleted' : 'Ready',
-      });
+      const { state = '' } = (result ?? {}) as { state?: string };
+      ends.set(id, { result, state: ['Deleted', 'Destroyed'].includes(state) ? state : 'Ready' });
     } catch (error) {
       if (!isProblem(error)) return;
       ends.set(id, { state: 'Failed', message: error.message, problem: error.facts });
@@ -122,5 +131,5 @@ function report(
     const why = end.interrupted ? 'Stopped following' : `Timed out after ${formatDuration(end.timeout ?? 0)}`;
     say(`${why}. The work goes on: see \`slipway status${end.open.size === 1 ? ` ${[...end.open].join()}` : ''}\`.`);
   }
-  if (end.open.size > 0 || rows.some(({ state }) => state === 'Failed')) process.exitCode = end.interrupted ? 130 : 1;
+  if (end.open.size > 0 || rows.some(({ problem }) => problem)) process.exitCode = end.interrupted ? 130 : 1;
 }

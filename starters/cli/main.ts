@@ -1,14 +1,14 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { isProblem, messageOf } from '../../api/problem.js';
+import { blocked, isProblem, messageOf } from '../../api/problem.js';
 import type { Flag } from '../../workers/flags/flag.js';
 import { doctorFlags, flagName, settingsFrom, workerFlags } from '../../workers/flags/index.js';
 import { addCommands } from './commands.js';
 import { addJoinTokenCommand } from './join-token-command.js';
 import { addPowerVSCommands } from './powervs.js';
 import { addSiteCommands } from './site-commands.js';
-import { example, print, say, untilStopped } from './terminal.js';
+import { example, exitCodeOf, print, printJson, say, untilStopped } from './terminal.js';
 
 // Commands import their libraries when they run, so that --help answers at once.
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
@@ -86,14 +86,22 @@ program
     });
   });
 
+function fail(error: unknown): void {
+  const isUsage = error instanceof CommanderError;
+  const { facts } = isProblem(error) ? error : blocked(isUsage ? 'InvalidInput' : 'UnexpectedError', messageOf(error));
+  // Commander has said it already.
+  if (!isUsage) say(`slipway: ${messageOf(error)}`);
+  // After bad usage there are no parsed options to ask.
+  if (process.argv.includes('--json')) printJson({ error: facts });
+  process.exitCode = exitCodeOf(facts);
+}
+
 // A reader such as `head` has seen enough.
 process.stdout.on('error', () => process.exit(0));
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof CommanderError)) say(`slipway: ${messageOf(error)}`);
-  const misuse = error instanceof CommanderError ? error.exitCode !== 0 : isProblem(error, 'InvalidInput', 'NotFound');
-  process.exitCode = misuse ? 2 : error instanceof CommanderError ? 0 : 1;
+  if (!(error instanceof CommanderError && error.exitCode === 0)) fail(error);
 }
 // Calls that were given up on may still hold sockets.
 process.stderr.write('', () => process.stdout.write('', () => process.exit()));

@@ -2,7 +2,7 @@ import { approve, replace } from '../../activities/site/requests.js';
 import { blocked } from '../../api/problem.js';
 import { sites, type Site } from '../../api/site.js';
 import type { Slipway } from '../client.js';
-import { objectBehind } from '../status.js';
+import { objectBehind, rowOf } from '../status.js';
 import { follow, type FollowOptions } from './follow.js';
 import { say } from './terminal.js';
 
@@ -20,7 +20,8 @@ export async function ask(
   options: SiteOptions,
 ): Promise<void> {
   const { abandon = false, outdated = false } = options;
-  if (objectBehind(id)?.lifecycle.kind !== sites)
+  const lifecycle = objectBehind(id)?.lifecycle;
+  if (lifecycle?.kind !== sites)
     throw blocked('InvalidInput', `${id} is not a Site`, { fix: 'Give site/NAMESPACE/NAME.' });
   if (verb === 'replace' && outdated === machines.length > 0)
     throw blocked('InvalidInput', 'Give `slipway replace` either machines or --outdated');
@@ -31,5 +32,5 @@ export async function ask(
   if (asked.length === 0)
     return say(verb === 'approve' ? 'Nothing waits for approval.' : 'No machine is behind in its version or address.');
   asked.forEach(say);
-  return follow(slipway, [await slipway.requestBehind(id)], options);
+  return follow(slipway, [await slipway.requestBehind(id)], options, [rowOf(lifecycle, site)]);
 }

@@ -19,7 +19,8 @@ export async function status(
   if (id !== undefined) {
     if (stuck) throw blocked('InvalidInput', '--stuck lists objects, so it takes no ID');
     const one = await slipway.status(id);
-    const absent = one.state === 'Ready' || one.runProblem ? undefined : await slipway.missingWorker(id);
+    const absent =
+      ['Ready', 'Destroyed'].includes(one.state) || one.runProblem ? undefined : await slipway.missingWorker(id);
     return json ? printJson(one) : print(page(one, absent));
   }
   const rows = (await everything(slipway)).filter((row) => !stuck || isStuck(row, after));

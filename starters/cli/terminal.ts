@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { parseDuration } from '../../api/duration.js';
+import type { ProblemFacts } from '../../api/problem.js';
 
 /** A result, on stdout. */
 export function print(text: string): void {
@@ -13,6 +14,10 @@ export function printJson(value: unknown): void {
 /** Progress and advice, on stderr. */
 export function say(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
+}
+
+export function exitCodeOf({ reason }: ProblemFacts): number {
+  return reason === 'InvalidInput' || reason === 'NotFound' ? 2 : 1;
 }
 
 /** Messages hold users' and servers' text, which must not drive the terminal. */

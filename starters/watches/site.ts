@@ -1,5 +1,4 @@
 import { configMapsOf, judgeSite, refOfSite, secretsOf, summarizeSite } from '../../activities/site/object.js';
-import { planSite } from '../../activities/site/requests.js';
 import { configMaps, keyOf, secrets, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { requestFor } from '../../api/runs.js';
 import { bringUpSiteSpec, retryAnnotation, siteLabel, sites, type Site } from '../../api/site.js';
@@ -10,7 +9,6 @@ export const site: Watched<Site> = {
   kind: sites,
   request: ({ namespace = 'default', name }) => requestFor(bringUpSiteSpec, { namespace, name }),
   summarize: summarizeSite,
-  plan: planSite,
   // Only a sync tries failed machines again, and the mark tells it from a scheduled check.
   async beforeSync(object, kube) {
     if (!object.status?.machines?.some(({ state }) => state === 'Failed')) return;

@@ -64,6 +64,15 @@ test.for([
   expect(await cli([...args])).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(cause) });
 });
 
+test.for([
+  [['apply', '-f', 'absent.yaml'], /Cannot read absent.yaml/],
+  [['apply', '-f', '-', '--timeout', '5'], /duration such as/],
+] as const)('with --json, the error of slipway %j is JSON', async ([args, cause]) => {
+  const { code, stdout } = await cli([...args, '--json']);
+  const error = { reason: 'InvalidInput', message: expect.stringMatching(cause) };
+  expect([code, JSON.parse(stdout)]).toMatchObject([2, { error }]);
+});
+
 const commands = [['apply', '-f', '-'], ['status'], ['sync', 'catalog/a'], ['worker', '--lifecycles', 'catalog']];
 
 test.for(commands.map((args) => [args]))('without a kubeconfig, slipway %j says so', async ([args]) => {

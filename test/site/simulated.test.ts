@@ -1,17 +1,20 @@
 import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { catalogSources, packages } from '../../api/catalog.js';
 import { configMaps } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node-objects.js';
 import { serverBootConfigurations } from '../../api/pxe.js';
 import { sites } from '../../api/site.js';
 import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
+import { holdRef } from '../../activities/site/hold.js';
 import { selectorOf } from '../../activities/site/records.js';
-import { pushCatalog, pushImage, type Registry } from '../../sandbox/index.js';
+import { Kube } from '../../clients/kubernetes/index.js';
+import { pushCatalog, pushImage, startCluster, type Registry } from '../../sandbox/index.js';
 import { recordHistory } from '../support/histories.js';
 import { keyOf, startSimulation, type Simulation } from './simulated.js';
-import { fileOf, ref, secret } from './sites.js';
+import { fileOf, ref, secret, siteManifest } from './sites.js';
 
 let world: Simulation;
 let registry: Registry;
@@ -102,9 +105,43 @@ describe('the rollout, with simulated host steps', () => {
     await expect.poll(async () => JSON.stringify(await slipway.latestRun(`${site.id}/node/c1`))).toContain('Paused');
     expect(joins('c1', 'c2')).toEqual([1, 0]);
 
+    const advice = `Run \`slipway resume ${site.id}\`.`;
+    await expect.poll(site.columns).toMatchObject({ State: 'Paused', Message: expect.stringContaining(advice) });
+    await expect
+      .poll(async () => (await site.cli('status')).stdout)
+      .toMatch(/node.c1 +Paused .*resume site.default.c`/);
+    await expect.poll(() => slipway.status(`${site.id}/node/c1`)).toMatchObject({ state: 'Paused', fix: advice });
+    await expect(slipway.resume(`${site.id}/node/c1`)).rejects.toThrow(advice);
+
     await slipway.resume(site.id);
     await site.until('Ready');
     expect(joins('c1', 'c2')).toEqual([1, 1]);
+    expect(await site.columns()).toMatchObject({ State: 'Ready' });
+  });
+
+  test('a settled Site shows its pause, no command waits for it, and its deletion says why it waits', async () => {
+    const { slipway, kube } = world.stack;
+    const site = world.site('p', { deletionPolicy: 'Delete' });
+    await site.write(['p1']);
+    await site.until('Ready');
+    await slipway.pause(site.id);
+    await expect.poll(site.columns).toMatchObject({ State: 'Paused', Ready: '1/1' });
+    expect((await site.get())?.status?.conditions).toMatchObject([{ type: 'Ready', status: 'True' }]);
+    await slipway.resume(site.id);
+    await expect.poll(site.columns).toMatchObject({ State: 'Ready' });
+
+    await slipway.pause(site.id);
+    const refused = { code: 1, stdout: expect.stringMatching(/Paused .*slipway resume site.default.p`/) };
+    expect(await site.apply(['p1', 'p2'])).toMatchObject(refused);
+    expect(await site.cli('replace', 'p1')).toMatchObject(refused);
+
+    await kube.delete(sites, ref('p'));
+    await expect.poll(site.columns).toMatchObject({ Message: expect.stringMatching(/deletion waits.*slipway resume/) });
+    expect((await site.cli('status')).stdout).toContain('Its deletion waits');
+    expect(world.host('p1').cleans).toBe(0);
+    await slipway.resume(site.id);
+    await expect.poll(() => site.get()).toBeUndefined();
+    expect([world.host('p1').cleans, joins('p1', 'p2')]).toEqual([1, [1, 0]]);
   });
 });
 
@@ -190,6 +227,7 @@ describe('day two, with simulated host steps', () => {
     await world.stack.kube.delete(sites, ref('h'));
     await expect.poll(() => records('h')).toEqual([]);
     expect(await node('h1')).toBeDefined();
+    expect((await site.apply(['h1'], {}, '--dry-run')).stdout).toContain('h1: adopt h1.invalid');
 
     expect(await site.apply(['h1'], { kubernetesVersion: 'v1.99.0' })).toMatchObject({
       code: 1,
@@ -261,6 +299,83 @@ describe('other forms of a Site, with simulated host steps', () => {
   });
 });
 
+describe('two Sites on one control plane', { timeout: 400_000 }, () => {
+  test('the first holds its settings, a second may only agree, and deleting the first releases them', async () => {
+    const { dir, apply, kube } = world.stack;
+    const own = await startCluster({ dir: join(dir, 'second-cluster') });
+    const cluster = await Kube.fromEnvironment({ KUBECONFIG: own.kubeconfig });
+    onTestFinished(() => cluster.close().then(() => own.stop()));
+    await apply(secret('own', { value: await readFile(own.kubeconfig, 'utf8') }));
+    const plain = { controlPlane: { kubeconfigSecret: { name: 'own' } } };
+    const withDns = { controlPlane: { ...plain.controlPlane, addons: { coreDNS: {} } } };
+    const written = async () =>
+      Object.fromEntries(
+        (await cluster.list(configMaps, { namespace: 'kube-system' }))
+          .filter(({ metadata }) => /^(coredns|kubeadm-config|kubelet-config|slipway-site)$/.test(metadata.name))
+          .map(({ metadata }) => [metadata.name, metadata.resourceVersion]),
+      );
+    const [first, second] = [world.site('first'), world.site('second')];
+    expect(await first.apply([], withDns)).toMatchObject(done);
+    const before = await written();
+    expect(Object.keys(before)).toHaveLength(4);
+
+    const refusal = expect.stringMatching(/Site default.first holds this control plane.*controlPlane.addons/);
+    expect(await second.apply(['s1'], plain, '--dry-run')).toMatchObject({ code: 1, stderr: refusal });
+    expect(await second.apply(['s1'], plain)).toMatchObject({ code: 1, stdout: refusal });
+    expect(joins('s1')).toEqual([0]);
+    expect(await second.apply([], withDns)).toMatchObject(done);
+    expect(await written()).toEqual(before);
+
+    await kube.delete(sites, ref('first'));
+    expect(await second.apply([], plain)).toMatchObject(done);
+    expect(await written()).not.toHaveProperty('coredns');
+    expect((await first.apply([], withDns)).stdout).toContain('Site default/second holds');
+
+    // A holder in another cluster cannot be seen from here, and so is not taken for deleted.
+    const hold = JSON.stringify({ site: ref('far'), home: 'another', settings: {} });
+    await cluster.patch(configMaps, holdRef, { data: { hold } });
+    expect((await first.cli('sync')).stdout).toContain('Site default/far of another cluster holds');
+    for (const name of ['first', 'second']) await kube.delete(sites, ref(name));
+  });
+});
+
+describe('a dry run', () => {
+  const site = siteManifest('dry', {
+    controlPlane: { kubeconfigSecret: { name: 'dry-admin' } },
+    machines: [{ name: 'dry1', ssh: { address: 'dry1.invalid', secret: 'dry-ssh' } }],
+  });
+  const preview = (...manifests: object[]) =>
+    world.stack.cli(['apply', '-f', '-', '--dry-run', '--json'], { input: fileOf(...manifests) });
+
+  test('fails on a Secret that is missing, but not on one that is applied with the Site', async () => {
+    const lacking = await preview(site, secret('dry-admin', {}));
+    expect([lacking.code, JSON.parse(lacking.stdout)[0]]).toMatchObject([
+      1,
+      {
+        plan: ['machine dry1: provision dry1.invalid'],
+        error: { reason: 'ReferenceMissing', message: expect.stringMatching(/exist: Secret default.dry-ssh$/) },
+      },
+    ]);
+    expect(await preview(site, secret('dry-admin', {}), secret('dry-ssh', {}))).toMatchObject(done);
+  });
+
+  test('gives a refusal by the schema as JSON', async () => {
+    const { code, stdout } = await preview(siteManifest('dry', { machnes: [] }));
+    expect([code, JSON.parse(stdout)]).toMatchObject([2, { error: { message: expect.stringContaining('machnes') } }]);
+  });
+
+  test("the schema's rules are within their budget for the most machines with the longest names", async () => {
+    const long = 'n'.repeat(253);
+    const machines = Array.from({ length: 1500 }, (_, index) => ({
+      name: String(index).padEnd(63, 'n'),
+      ssh: { address: 'a'.repeat(40), secret: long },
+      boot: { server: long, image: 'os', ignitionSecret: long },
+    }));
+    const stored = await world.stack.kube.apply(sites, siteManifest('dry', { machines }), { dryRun: true });
+    expect(stored.spec.machines).toHaveLength(1500);
+  });
+});
+
 describe('what is refused before any host is touched', () => {
   const at = (name: string, ssh: object) => ({ name, ssh: { address: `${name}.invalid`, secret: 'ssh', ...ssh } });
 
@@ -269,6 +384,16 @@ describe('what is refused before any host is touched', () => {
     ['a duplicate address', ['x1', at('x2', { address: 'x1.invalid' })], {}, /x1 and x2 have the same SSH address/],
     ['a misspelt field', ['x1'], { rollout: { maxParalel: 2 } }, /maxParalel/],
     ['half a version', ['x1'], { kubernetesVersion: 1.3 }, /kubernetesVersion/],
+    ['a version without its patch', ['x1'], { kubernetesVersion: 'v1.34' }, /kubernetesVersion.*three numbers/],
+    ['a name in capitals', ['X1'], {}, /machines\[0\].name.*lower-case letters/],
+    ['a Secret with its namespace', [at('x1', { secret: 'default/ssh' })], {}, /ssh.secret.*without a namespace/],
+    ['a user in an address', [at('x1', { address: 'root@x1.invalid' })], {}, /ssh.address.*go into ssh.user/],
+    [
+      'a Server that a ServerClaim has',
+      ['x1', { ...at('x2', {}), boot: { server: 'bound', image: '127.0.0.1:1/os:1' } }],
+      {},
+      /claimed by ServerClaim other.web/,
+    ],
     ["another Site's host", ['x1', at('x2', { address: 'taken.invalid' })], {}, /machine taken of the Site default.y/],
     [
       'a Server that is claimed',
@@ -278,6 +403,7 @@ describe('what is refused before any host is touched', () => {
     ],
   ] as const)('%s', async ([, machines, spec, message]) => {
     await world.stack.apply(server('claimed', { bootConfigurationRef: { namespace: 'other', name: 'db' } }));
+    await world.stack.apply(server('bound', { serverClaimRef: { namespace: 'other', name: 'web' } }));
     await world.site('y').write(['taken']);
     await world.site('y').until('Ready');
 
@@ -297,9 +423,13 @@ describe('what is refused before any host is touched', () => {
   });
 });
 
-test.for(['site', 'network-boot', 'hosted'])('the example %s.yaml fits the schema', async (name) => {
-  await world.stack.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'sites' } });
-  const file = fileURLToPath(new URL(`../../examples/site/${name}.yaml`, import.meta.url));
-  const { code, stdout, stderr } = await world.stack.cli(['apply', '-f', file, '--dry-run']);
-  expect([code, stdout], stderr).toEqual([0, expect.stringContaining('machine worker-1: provision')]);
-});
+test.for(['site', 'network-boot', 'hosted'])(
+  'the example %s.yaml fits the schema, and lacks only its Secrets',
+  async (name) => {
+    await world.stack.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'sites' } });
+    const file = fileURLToPath(new URL(`../../examples/site/${name}.yaml`, import.meta.url));
+    const { code, stdout, stderr } = await world.stack.cli(['apply', '-f', file, '--dry-run']);
+    expect(stdout, stderr).toContain('machine worker-1: provision');
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/does not exist: .*Secret sites.edge-1-ssh/)]);
+  },
+);

@@ -1,5 +1,6 @@
 /** What the Site tests say about a Site, whatever its hosts are. */
 import { sites } from '../../api/site.js';
+import { pathOf } from '../../clients/kubernetes/index.js';
 import { toYaml } from '../../clients/yaml.js';
 import { eventually, type Stack } from '../support/stack.js';
 
@@ -29,6 +30,15 @@ export function siteIn(stack: Stack, name: string) {
     id,
     get,
     rows,
+    /** What `kubectl get sites` prints, by column. */
+    columns: async () => {
+      const table = await stack.kube.request<{ columnDefinitions: { name: string }[]; rows: { cells: unknown[] }[] }>({
+        action: 'get the table',
+        path: pathOf(sites, ref(name)),
+        accept: 'application/json;as=Table;g=meta.k8s.io;v=v1',
+      });
+      return Object.fromEntries(table.columnDefinitions.map((each, index) => [each.name, table.rows[0]!.cells[index]]));
+    },
     /** Runs a command on the Site, such as `replace worker-1`. */
     cli: (verb: string, ...args: string[]) => stack.cli([verb, id, ...args]),
     until: (state: string, timeout = 60_000) => stack.untilState(id, state, timeout),

@@ -1,5 +1,6 @@
 cluster:
   - { apiGroups: [metal.ironcore.dev], resources: [servers], verbs: [list] }
+  - { apiGroups: [''], resources: [namespaces], verbs: [get] }
 namespaced:
   - { apiGroups: [slipway.dev], resources: [sites], verbs: [get, list, watch, patch] }
   - { apiGroups: [slipway.dev], resources: [sites/status], verbs: [get, patch] }

@@ -18,13 +18,14 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A physical machine. Only the fields that network boot reads.
+          description: A physical machine. Only the fields that network boot and Sites read.
           properties:
             spec:
               type: object
               required: [systemUUID]
               properties:
                 systemUUID: { type: string }
+                serverClaimRef: { type: object, properties: { namespace: { type: string }, name: { type: string } } }
                 bootConfigurationRef:
                   { type: object, properties: { namespace: { type: string }, name: { type: string } } }
                 maintenanceBootConfigurationRef:

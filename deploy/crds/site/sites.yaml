@@ -12,11 +12,11 @@ spec:
       storage: true
       subresources: { status: {} }
       additionalPrinterColumns:
-        - { name: State, type: string, jsonPath: .status.outcome.state }
+        - { name: State, type: string, jsonPath: .status.state }
         - { name: Ready, type: string, jsonPath: .status.ready }
         - { name: Behind, type: integer, jsonPath: .status.behind }
         - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
-        - { name: Message, type: string, jsonPath: .status.outcome.message }
+        - { name: Message, type: string, jsonPath: .status.message }
       schema:
         openAPIV3Schema:
           type: object
@@ -47,12 +47,14 @@ spec:
                       description: An administrator's kubeconfig, with its credentials embedded.
                       required: [name]
                       properties:
-                        name:
-                          &name {
-                            type: string,
-                            maxLength: 253,
-                            pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-                          }
+                        name: &name
+                          type: string
+                          maxLength: 253
+                          x-kubernetes-validations: &nameRule
+                            - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                              message: >-
+                                must be a name such as edge-1, without a namespace: lower-case letters and digits, with - or .
+                                between them
                         key: { type: string, default: value }
                     tenantControlPlane: *name
                     endpoint:
@@ -98,7 +100,9 @@ spec:
                             imageTag: { type: string }
                 kubernetesVersion:
                   type: string
-                  pattern: '^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$'
+                  x-kubernetes-validations:
+                    - rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][A-Za-z0-9_.+-]+)?$')
+                      message: must be a whole version with three numbers, such as v1.34.3
                   description: "A whole version, such as v1.34.3, for machines provisioned from now on. Default: the control plane's."
                 machines:
                   type: array
@@ -109,18 +113,20 @@ spec:
                     type: object
                     required: [name, ssh]
                     properties:
-                      name:
-                        &shortName {
-                          type: string,
-                          maxLength: 63,
-                          pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-                        }
+                      name: &shortName { type: string, maxLength: 63, x-kubernetes-validations: *nameRule }
                       ssh:
                         type: object
                         required: [address, secret]
                         x-kubernetes-map-type: atomic
                         properties:
-                          address: { type: string, maxLength: 253, pattern: '^[A-Za-z0-9.:-]+$' }
+                          address:
+                            type: string
+                            maxLength: 253
+                            x-kubernetes-validations:
+                              - rule: self.matches('^[A-Za-z0-9.:-]+$')
+                                message: >-
+                                  must be a host name or an IP address alone, without brackets or spaces; the user and the
+                                  port go into ssh.user and ssh.port
                           port: { type: integer, minimum: 1, maximum: 65535, description: 'Default: 22.' }
                           user: { type: string, minLength: 1, description: 'Default: root. Any other needs sudo.' }
                           secret: *name
@@ -172,6 +178,7 @@ spec:
                                 { type: object, properties: { value: { type: string }, path: { type: string } } }
                 manifests:
                   type: array
+                  maxItems: 1000
                   description: ConfigMaps whose values are applied in the new cluster, such as a network plugin.
                   items: { type: object, required: [configMap], properties: { configMap: *name } }
                 catalogs:
@@ -209,6 +216,8 @@ spec:
             status:
               type: object
               properties:
+                state: { type: string }
+                message: { type: string }
                 ready: { type: string }
                 behind: { type: integer }
                 outcome:

@@ -1,0 +1,32 @@
+import { planSite, type Plan } from '../../activities/site/plan.js';
+import { keyOf, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
+import { explain, isProblem } from '../../api/problem.js';
+import { sites, type Site } from '../../api/site.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
+import type { Watched } from '../watches/watched.js';
+import { exitCodeOf, say } from './terminal.js';
+
+/** Undefined for a lifecycle that makes no plans. What is applied `alongside` the object does not count as missing. */
+export async function planOf(
+  lifecycle: Watched,
+  object: KubeObject,
+  kube: Kube,
+  alongside: KubeObject[] = [],
+): Promise<Plan | undefined> {
+  const isComing = ({ kind }: Kind, ref: ObjectRef): boolean =>
+    alongside.some((each) => each.kind === kind && keyOf(each.metadata) === keyOf(ref));
+  try {
+    if (lifecycle.kind === sites) return await planSite(object as Site, kube, isComing);
+    return lifecycle.plan && { plan: await lifecycle.plan(object, kube) };
+  } catch (error) {
+    if (!isProblem(error)) throw error;
+    return { plan: [], error: error.facts };
+  }
+}
+
+/** A plan that cannot be carried out fails the command. */
+export function tellError(subject: string, { error }: Plan): void {
+  if (!error) return;
+  say(`slipway: ${subject}: ${explain(error)}`);
+  process.exitCode = exitCodeOf(error);
+}
