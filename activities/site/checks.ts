@@ -1,4 +1,5 @@
 /** What is refused before any host is touched. */
+import { isIPv4 } from 'node:net';
 import { configMaps, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { serverBootConfigurations, servers, type Server } from '../../api/pxe.js';
@@ -131,6 +132,12 @@ export function checkSpec(site: Site): void {
       }
     }
   }
+  // A resolver would read 10.0.0.012 as 10.0.0.10, which is another host.
+  const mistyped = machines.find(({ ssh }) => /^[\d.]+$/.test(ssh.address) && !isIPv4(ssh.address));
+  if (mistyped)
+    throw blocked('InvalidAddress', `${mistyped.ssh.address} of machine ${mistyped.name} is not an IP address`, {
+      fix: 'Write four numbers from 0 to 255, without leading zeros.',
+    });
   for (const machine of machines) hostSpecOf(refOfSite(site), { machine, hosts, kubernetesVersion });
   for (const image of new Set([...catalogs, ...machines.flatMap(({ boot }) => boot ?? [])].map((each) => each.image)))
     parseReference(image);

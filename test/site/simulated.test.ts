@@ -385,8 +385,9 @@ describe('what is refused before any host is touched', () => {
     ['a misspelt field', ['x1'], { rollout: { maxParalel: 2 } }, /maxParalel/],
     ['half a version', ['x1'], { kubernetesVersion: 1.3 }, /kubernetesVersion/],
     ['a version without its patch', ['x1'], { kubernetesVersion: 'v1.34' }, /kubernetesVersion.*three numbers/],
-    ['a name in capitals', ['X1'], {}, /machines\[0\].name.*lower-case letters/],
+    ['a name in capitals', ['X1'], {}, /machines\[0\].name.*"X1" must be.*lower-case letters/],
     ['a Secret with its namespace', [at('x1', { secret: 'default/ssh' })], {}, /ssh.secret.*without a namespace/],
+    ['an address with a leading zero', [at('x1', { address: '192.0.2.011' })], {}, /011 of machine x1 is not an IP/],
     ['a user in an address', [at('x1', { address: 'root@x1.invalid' })], {}, /ssh.address.*go into ssh.user/],
     [
       'a Server that a ServerClaim has',

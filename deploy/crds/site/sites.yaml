@@ -52,9 +52,9 @@ spec:
                           maxLength: 253
                           x-kubernetes-validations: &nameRule
                             - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
-                              message: >-
-                                must be a name such as edge-1, without a namespace: lower-case letters and digits, with - or .
-                                between them
+                              message: must be a name such as edge-1
+                              messageExpression: >-
+                                '"' + self + '" must be a name such as edge-1, without a namespace: lower-case letters and digits, with - or . between them'
                         key: { type: string, default: value }
                     tenantControlPlane: *name
                     endpoint:
@@ -102,7 +102,9 @@ spec:
                   type: string
                   x-kubernetes-validations:
                     - rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][A-Za-z0-9_.+-]+)?$')
-                      message: must be a whole version with three numbers, such as v1.34.3
+                      message: must be a whole version, such as v1.34.3
+                      messageExpression: >-
+                        '"' + self + '" must be a whole version with three numbers, such as v1.34.3'
                   description: "A whole version, such as v1.34.3, for machines provisioned from now on. Default: the control plane's."
                 machines:
                   type: array
@@ -124,9 +126,9 @@ spec:
                             maxLength: 253
                             x-kubernetes-validations:
                               - rule: self.matches('^[A-Za-z0-9.:-]+$')
-                                message: >-
-                                  must be a host name or an IP address alone, without brackets or spaces; the user and the
-                                  port go into ssh.user and ssh.port
+                                message: must be a host name or an IP address
+                                messageExpression: >-
+                                  '"' + self + '" must be a host name or an IP address alone, without brackets or spaces; the user and the port go into ssh.user and ssh.port'
                           port: { type: integer, minimum: 1, maximum: 65535, description: 'Default: 22.' }
                           user: { type: string, minLength: 1, description: 'Default: root. Any other needs sudo.' }
                           secret: *name
