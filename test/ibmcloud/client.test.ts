@@ -1,6 +1,5 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer, request, type RequestListener, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { connect, type AddressInfo } from 'node:net';
@@ -12,6 +11,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test
 import { baseUrls } from '../../clients/ibmcloud/endpoints.js';
 import { IbmAccount, resourceIds, type IbmAccountOptions } from '../../clients/ibmcloud/index.js';
 import { addInstance, addZone, IbmCloudSimulator, seedCluster } from '../../sandbox/ibmcloud/index.js';
+import { makeCertificate } from '../support/certificates.js';
 
 const place = { vpcRegion: 'us-south', zone: 'dal10' };
 let ibm: IbmCloudSimulator;
@@ -123,11 +123,9 @@ test('follows no redirect with the key', async () => {
 test('goes through HTTPS_PROXY and trusts the CA file, but never takes a proxy to loopback', async () => {
   const dir = mkdtempSync(join(tmpdir(), 'slipway-ibm-'));
   onTestFinished(() => rmSync(dir, { recursive: true }));
-  const [key, caFile] = [join(dir, 'key.pem'), join(dir, 'ca.pem')];
-  const flags = 'req -x509 -nodes -newkey rsa:2048 -subj /CN=iam.test -addext subjectAltName=DNS:iam.test'.split(' ');
-  execFileSync('openssl', [...flags, '-keyout', key, '-out', caFile], { stdio: 'ignore' });
+  const { certFile: caFile, key, cert } = makeCertificate(dir, 'iam.test');
   const tlsPort = await listen(
-    createTlsServer({ key: readFileSync(key), cert: readFileSync(caFile) }, (incoming, response) => {
+    createTlsServer({ key, cert }, (incoming, response) => {
       const { method, headers, url } = incoming;
       incoming.pipe(
         request(ibm.endpoints.IAM + url, { method, headers }, (answer) =>

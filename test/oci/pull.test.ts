@@ -5,7 +5,7 @@ import { createServer as createTlsServer } from 'node:https';
 import { connect } from 'node:net';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { MEDIA_TYPES, selectPlatform, type ImageIndex } from '../../clients/oci/index.js';
-import { makeCertificate } from '../support/registry-tokens.js';
+import { makeCertificate } from '../support/certificates.js';
 import {
   hasDockerRegistry,
   listen,
@@ -122,7 +122,7 @@ test('rides out a short fault, and hands a long wait to the caller', async () =>
 });
 
 test('trusts a private CA, and uses HTTPS_PROXY except for loopback', async () => {
-  const { certFile, key, cert } = makeCertificate(tempDir());
+  const { certFile, key, cert } = makeCertificate(tempDir(), 'registry.test', { alsoFor: ['localhost', '127.0.0.1'] });
   const tls = await listen(
     createTlsServer({ key, cert }, ({ url, headers }, outgoing) => {
       get(`http://${registry.host}${url}`, { headers }, (answer) =>

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createSecureServer, type SecureServerOptions } from 'node:http2';
@@ -7,6 +6,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { pushCatalog, startRegistry, type Registry } from '../../sandbox/index.js';
 import { catalogSource } from '../catalog/support.js';
+import { makeCertificate } from '../support/certificates.js';
 import { startStack, type Stack } from '../support/stack.js';
 
 const apiKey = 'MARKER-api-key';
@@ -15,44 +15,12 @@ let registry: Registry;
 
 const file = (name: string) => join(stack.dir, name);
 
-function certify(name: string, issuer?: string) {
-  const signed = issuer
-    ? [
-        '-CA',
-        `${issuer}.crt`,
-        '-CAkey',
-        `${issuer}.key`,
-        '-addext',
-        'basicConstraints=CA:FALSE',
-        '-addext',
-        `subjectAltName=DNS:${name}`,
-      ]
-    : [];
-  const args = [
-    'req',
-    '-x509',
-    '-newkey',
-    'ec',
-    '-pkeyopt',
-    'ec_paramgen_curve:P-256',
-    '-nodes',
-    '-subj',
-    `/CN=${name}`,
-    '-keyout',
-    `${name}.key`,
-    '-out',
-    `${name}.crt`,
-  ];
-  execFileSync('openssl', [...args, ...signed], { cwd: stack.dir, stdio: 'pipe' });
-}
-
 beforeAll(async () => {
   stack = await startStack({ crds: ['catalog'] });
   registry = await startRegistry({ dir: file('registry') });
   await pushCatalog({ host: registry.host, repository: 'harbour', tag: '1', folder: 'examples/catalog/operators' });
-  certify('ca');
-  certify('temporal.test', 'ca');
-  certify('client', 'ca');
+  makeCertificate(stack.dir, 'ca');
+  for (const name of ['temporal.test', 'client']) makeCertificate(stack.dir, name, { issuer: 'ca' });
 });
 afterAll(async () => {
   await registry?.stop();
