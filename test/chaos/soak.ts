@@ -1,173 +1,131 @@
-/** `npm run chaos`: three workers and real servers under seeded faults, and then the five promises. IBM Cloud is simulated. */
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
-import { parseDuration } from '../../api/duration.js';
-import { IbmCloudSimulator } from '../../sandbox/ibmcloud/index.js';
-import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
-import { crdsText } from '../../starters/crds.js';
-import { listObjects } from '../../starters/status.js';
-import { catalogSource } from '../catalog/support.js';
-import { startWorld } from '../node/fixtures.js';
-import { workerArgs } from '../pxe/site.js';
+/** Three workers and real servers under seeded faults and edits, and then the five promises. IBM Cloud is simulated. */
+import { expect, onTestFinished } from 'vitest';
 import { whyNoHosts } from '../support/hosts/index.js';
-import { dockerConfigJson, startDockerRegistry } from '../support/registry.js';
-import { startRelay, type Relay } from '../support/relay.js';
-import { eventually } from '../support/stack.js';
-import * as workloads from './workloads.js';
+import { hasDockerRegistry, NO_DOCKER_REGISTRY } from '../support/registry.js';
+import { hasUpstream } from '../support/upstream.js';
+import { startEvidence } from './evidence.js';
+import { lanesOf, type Hit } from './faults.js';
+import { describeError, startJournal } from './journal.js';
+import { promisesOf } from './promises.js';
+import { seeded } from './random.js';
+import { site } from './site.js';
+import { catalog, node, powervs, pxe, tenant } from './workloads.js';
+import { startChaosWorld } from './world.js';
 
-const SEED = Number(process.env.SLIPWAY_CHAOS_SEED ?? 1);
-const DURATION_MS = parseDuration(process.env.SLIPWAY_CHAOS_DURATION ?? '20m')!;
-const PATIENCE_MS = 900_000;
-const PASSWORD = 'MARKER-registry-password';
+export const SEED = Number(process.env.SLIPWAY_CHAOS_SEED ?? 1);
+if (!Number.isSafeInteger(SEED)) throw new Error('SLIPWAY_CHAOS_SEED must be a whole number, such as 7');
 
-const portOf = (address: string) => Number(address.split(':').at(-1));
-const retrying = <T>(work: () => Promise<T>) => eventually(work, PATIENCE_MS);
+/** How long any one wait may take. */
+export const PATIENCE_MS = 600_000;
+/** A run with fewer faults than one in this time fails: 200 in 20 minutes. */
+const MS_PER_FAULT = 6000;
 
-function seededPick(): workloads.Pick {
-  const numbers = fc.sample(fc.noBias(fc.nat()), { seed: SEED, numRuns: 100_000 });
-  return (choices) => choices[numbers.pop()! % choices.length]!;
+export const whyNoSoak = () => whyNoHosts() ?? (hasDockerRegistry ? undefined : NO_DOCKER_REGISTRY);
+
+const secondsSince = (time: number) => `${Math.round((Date.now() - time) / 1000)} s`;
+
+function tally(names: string[]) {
+  const counts = [...new Set(names)]
+    .toSorted()
+    .map((name) => `${name} ${names.filter((each) => each === name).length}`);
+  return `${names.length} (${counts.join(', ')})`;
 }
 
-test(
-  `the promises hold after ${DURATION_MS / 1000} s of faults with seed ${SEED}`,
-  { timeout: DURATION_MS + 3 * PATIENCE_MS },
-  async ({ skip }) => {
-    skip(Boolean(whyNoHosts()), whyNoHosts());
-    const [world, registry, ibm] = await Promise.all([
-      startWorld(),
-      startDockerRegistry({ auth: { kind: 'basic', username: 'robot', password: PASSWORD } }),
-      IbmCloudSimulator.start(),
-    ]);
-    const { stack } = world;
-    const links = {
-      temporal: await startRelay(portOf(stack.temporal.address)),
-      kubernetes: await startRelay(portOf(stack.proxy.url)),
-    };
-    const loads: workloads.Workload[] = [];
-    onTestFinished(async () => {
-      await Promise.all([
-        ...loads.map(async (load) => load.stop?.()),
-        registry.stop(),
-        ibm.stop(),
-        links.temporal.stop(),
-        links.kubernetes.stop(),
-      ]);
-      await world.stop();
-    }, 120_000);
+/** Call it in a test, at whose end it stops everything. Prints its figures. */
+export async function soak({ durationMs, siteHosts }: { durationMs: number; siteHosts: number }) {
+  const journal = startJournal(PATIENCE_MS);
+  const stops: (() => Promise<unknown>)[] = [];
+  onTestFinished(async () => {
+    journal.abort(new Error('The soak is over'));
+    for (const stop of stops.toReversed()) await stop();
+  }, 300_000);
+  const figure = (name: string, value: string) => console.log(`${name.padEnd(14)}${value}`);
 
-    const pull = {
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata: { namespace: 'default', name: 'pull' },
-      stringData: { '.dockerconfigjson': dockerConfigJson(registry.host, 'robot', PASSWORD) },
-    };
-    await stack.apply(
-      crdsText(['catalog', 'pxe', 'powervs', 'tenant', 'site']),
-      pull,
-      catalogSource('hopeless', 'Not An Image'),
+  const startedAt = Date.now();
+  journal.note(`seed ${SEED}`);
+  figure('Seed', `${SEED}`);
+  const world = await startChaosWorld(journal, (stop) => stops.push(stop));
+  const evidence = await startEvidence(world);
+  try {
+    const workloads = { catalog, pxe, tenant, powervs, node, site: () => site(world, siteHosts) };
+    const loads = await Promise.all(
+      Object.entries(workloads).map(async ([name, start]) => ({ name, ...(await start(world)) })),
     );
-    const KUBECONFIG = join(stack.dir, 'relayed-kubeconfig');
-    await writeKubeconfig(KUBECONFIG, {
-      url: `https://127.0.0.1:${links.kubernetes.port}`,
-      ca: readFileSync(stack.cluster.caFile, 'utf8'),
-      token: stack.cluster.token,
-    });
-    const env = { ...ibm.env, KUBECONFIG, TEMPORAL_ADDRESS: `127.0.0.1:${links.temporal.port}` };
-    const args = workerArgs(registry, '--pull-secret', 'default/pull', '--sweep-interval', '15s');
-    const startWorker = () => retrying(() => stack.startWorker('all', { args, env }));
-    const workers = await Promise.all([0, 1, 2].map(startWorker));
-    const guest = await world.lab.addHost();
-    loads.push(
-      await workloads.catalogs(stack, registry),
-      await workloads.bootConfigurations(stack, registry),
-      await workloads.tenant(stack),
-      await workloads.simulatedPowerVS(stack, ibm),
-      await workloads.node(world, guest, retrying),
-    );
+    const promises = await promisesOf(world, loads, evidence);
+    journal.note('set up');
+    figure('Set up in', secondsSince(startedAt));
 
-    const pick = seededPick();
-    let recorded = '';
-    const replaceWorker = (signal: NodeJS.Signals) => async () => {
-      const index = pick([0, 1, 2]);
-      await workers[index]!.kill(signal);
-      workers[index] = await startWorker();
+    const stormAt = Date.now();
+    const faults: { name: string; hit: Hit | void }[] = [];
+    const edits: string[] = [];
+    const repeat = async (name: string, restsMs: number[], work: () => Promise<void>) => {
+      const { pick } = seeded(SEED, `rests of ${name}`);
+      for (const end = stormAt + durationMs; Date.now() < end;) {
+        await work();
+        await journal.rest(Math.max(0, Math.min(pick(restsMs), end - Date.now())));
+      }
     };
-    const awhile = async (begin: () => void, end: () => void) => {
-      begin();
-      await sleep(pick([500, 2000, 9000]));
-      end();
-    };
-    const freeze = (link: Relay) => () =>
-      awhile(
-        () => link.freeze(),
-        () => link.thaw(),
-      );
-    const faults: Record<string, () => unknown> = {
-      'worker killed': replaceWorker('SIGKILL'),
-      'worker stopped': replaceWorker('SIGTERM'),
-      'Temporal restarted': () => stack.temporal.restart(),
-      async 'Temporal emptied'() {
-        recorded += await retrying(() => stack.everythingRecorded());
-        await stack.temporal.restart({ empty: true });
-      },
-      'API server restarted': () => stack.cluster.restart(),
-      'Temporal connections reset': () => links.temporal.resetAll(),
-      'Kubernetes connections reset': () => links.kubernetes.resetAll(),
-      'Temporal connections frozen': freeze(links.temporal),
-      'Kubernetes connections frozen': freeze(links.kubernetes),
-      'Kubernetes reply lost': () =>
-        stack.proxy.dropReplyOnce({ method: pick(['POST', 'PATCH', 'DELETE']), path: /\/apis\// }),
-      'SSH connections cut': () => guest.cutConnections(),
-      'registry away': () =>
-        awhile(
-          () => registry.setOutage(true),
-          () => registry.setOutage(false),
-        ),
-      'simulated IBM Cloud fault': () =>
-        ibm.inject(pick(['429', '500', 'html-502', 'dropped'] as const), /^(POST|DELETE) /),
-    };
-    const counts: Record<string, number> = {};
-    for (const end = Date.now() + DURATION_MS; Date.now() < end; await sleep(pick([200, 1000, 2000]))) {
-      const load = pick(loads);
-      await retrying(() => load.edit(pick));
-      const name = pick(Object.keys(faults));
-      counts[name] = (counts[name] ?? 0) + 1;
-      await faults[name]!();
-    }
-    console.log(`${Object.values(counts).reduce((sum, count) => sum + count)} faults, each after an edit:`, counts);
-
-    // It finishes, with nothing done twice.
+    const lanes = lanesOf(world, () => journal.until('the histories', evidence.saveHistories));
+    const storm = [
+      ...Object.entries(lanes).map(([lane, { restsMs, faults: kinds }]) => {
+        const random = seeded(SEED, lane);
+        const deal = random.deck(Object.keys(kinds));
+        return repeat(lane, restsMs, async () => {
+          const name = deal();
+          journal.note(`fault: ${name}`);
+          faults.push({ name, hit: await kinds[name]!(random) });
+          journal.note(`over: ${name}`);
+        });
+      }),
+      ...loads.map((load) => {
+        const random = seeded(SEED, load.name);
+        return repeat(load.name, [1000, 5000, 12_000], async () => {
+          const what = await load.edit(random);
+          if (!what) return;
+          journal.note(`edit: ${load.name}: ${what}`);
+          edits.push(load.name);
+        });
+      }),
+    ];
+    // A lane that fails ends the others, and none may still be starting a server when everything is stopped.
+    await Promise.all(storm.map((lane) => lane.catch(journal.abort)));
+    journal.signal.throwIfAborted();
     const calmAt = Date.now();
-    for (const load of loads) await retrying(() => load.check());
-    await retrying(async () =>
-      expect((await stack.slipway.list()).filter(({ state }) => state !== 'Ready').map(({ id }) => id)).toEqual([
-        'catalog/hopeless',
-      ]),
+    journal.note('calm');
+    const hits = faults.filter(({ hit }) => hit?.() ?? true).map(({ name }) => name);
+    figure('Duration', secondsSince(stormAt));
+    figure('Faults', `${tally(hits)}; ${faults.length - hits.length} more met nothing`);
+    figure('Edits', tally(edits));
+    const done = journal.lines.flatMap((line) => / done: (\w+)/.exec(line)?.[1] ?? []);
+    figure('Long changes', `${tally(done)} ended amid the faults`);
+
+    await journal.until('everything to finish', promises.finishes);
+    await journal.until('the last run to close', promises.hasNoOpenRun);
+    figure('Settled in', secondsSince(calmAt));
+    await journal.until('the reasons', promises.saysWhy);
+    figure('Quiet', `another pass over ${await promises.writesNothing()} objects and PowerVS wrote nothing`);
+    const crds = await journal.until("upstream's URLs", promises.fitsIn);
+    figure(
+      'CRDs',
+      `${crds} unchanged, ${hasUpstream ? "upstream's and the Site's" : "our own, as upstream's are not at hand"}`,
     );
-    await retrying(async () => expect(await stack.runs("ExecutionStatus = 'Running'")).toEqual([]));
-    console.log(`Settled ${((Date.now() - calmAt) / 1000).toFixed(0)} s after the last fault`);
-
-    // It says why.
-    expect(await stack.slipway.status('catalog/hopeless')).toMatchObject({
-      state: 'Failed',
-      message: expect.stringContaining('Not An Image'),
-      fix: expect.any(String),
-    });
-
-    // It is quiet. A catalog that is polled notes the time.
-    stack.proxy.clear();
-    for (const { id, state } of await stack.slipway.list())
-      if (state === 'Ready') await (await stack.slipway.sync(id)).result();
-    expect(stack.writes().filter(({ path }) => !/catalogsources\/\w+\/status$/.test(path))).toEqual([]);
-    for (const load of loads) await load.check();
-
-    // It keeps secrets.
-    recorded +=
-      (await stack.everythingRecorded()) + JSON.stringify((await listObjects(stack.kube)).map(({ object }) => object));
-    const secrets = [PASSWORD, stack.cluster.token, ...loads.flatMap((load) => load.secrets)];
-    expect(secrets.filter((secret) => recorded.includes(secret))).toEqual([]);
-  },
-);
+    await promises.finishes();
+    await promises.needsNobody();
+    const { names, searched } = await promises.keepsSecrets();
+    figure('Secrets', tally(names.map((name) => name.replace(/ #\d+$/, ''))));
+    const places = Object.entries(searched).map(
+      ([place, { files, bytes }]) => `${place} (${files} files, ${(bytes / 1e6).toFixed(1)} MB)`,
+    );
+    figure('Not found in', `${places.join(', ')}, plain or in base64`);
+    expect(hits.length, 'faults that met something').toBeGreaterThanOrEqual(Math.floor(durationMs / MS_PER_FAULT));
+    figure('In all', secondsSince(startedAt));
+    stops.push(evidence.discard);
+    return { world, promises, loads };
+  } catch (cause) {
+    journal.abort(cause);
+    throw new Error(
+      `The soak failed with SLIPWAY_CHAOS_SEED=${SEED}: ${describeError(cause)}\n\n${await evidence.explain()}`,
+      { cause },
+    );
+  }
+}

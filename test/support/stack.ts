@@ -66,6 +66,7 @@ export async function spawnWorker(args: string[], env: Env, { until = 'Working' 
     /** Where the boot routes are, for a worker that has them. */
     bootUrl: `http://${listen[0]}`,
     log: output,
+    hasEnded: () => (child.exitCode ?? child.signalCode) !== null,
     /** The most resident memory that it has had. */
     peakMb: () => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))![1]) / 1024,
     kill(signal: NodeJS.Signals = 'SIGKILL') {
@@ -82,6 +83,16 @@ export interface StackOptions {
   crdFiles?: string[];
   cluster?: Omit<ClusterOptions, 'dir'>;
   ui?: boolean;
+}
+
+interface WorkerOptions {
+  args?: string[];
+  env?: Env;
+  viaProxy?: boolean;
+  /** Where it reaches the API server, such as a relay. */
+  apiUrl?: string;
+  /** The log message to wait for. */
+  until?: string;
 }
 
 export async function startStack({ crds = [], crdFiles = [], cluster: clusterOptions, ui }: StackOptions = {}) {
@@ -121,8 +132,8 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
   const accounts = new Map<string, Promise<string>>();
 
   /** Where helm is installed, as in CI, a worker has only the rights that the chart gives one with its flags. */
-  async function workerKubeconfig(list: string, { args = [], viaProxy }: { args?: string[]; viaProxy?: boolean }) {
-    if (!hasHelm) return viaProxy ? proxy.kubeconfig : cluster.kubeconfig;
+  async function workerToken(list: string, args: string[]) {
+    if (!hasHelm) return cluster.token;
     const flag = (name: string) => args.flatMap((arg, index) => (args[index - 1] === name ? arg.split(',') : []));
     const values = {
       lifecycles: list === 'all' ? allLifecycles : list.split(','),
@@ -132,9 +143,17 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
     };
     const release = `worker-${hashOf(values, 8)}`;
     if (!accounts.has(release)) accounts.set(release, chartToken(kube, release, values));
-    const path = join(dir, `${release}-${randomUUID()}.kubeconfig`);
-    const ca = readFileSync(cluster.caFile, 'utf8');
-    await writeKubeconfig(path, { url: viaProxy ? proxy.url : cluster.url, ca, token: await accounts.get(release)! });
+    return accounts.get(release)!;
+  }
+
+  async function workerKubeconfig(list: string, { args = [], viaProxy, apiUrl }: WorkerOptions) {
+    const path = join(dir, `worker-${randomUUID()}.kubeconfig`);
+    const url = apiUrl ?? (viaProxy ? proxy.url : cluster.url);
+    await writeKubeconfig(path, {
+      url,
+      ca: readFileSync(cluster.caFile, 'utf8'),
+      token: await workerToken(list, args),
+    });
     return path;
   }
 
@@ -143,6 +162,13 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
     const found = [];
     for await (const run of client.workflow.list({ query })) found.push(run);
     return found;
+  }
+
+  /** A run's history as JSON, followed by its payloads in the clear. */
+  async function historyText({ workflowId, runId }: { workflowId: string; runId: string }) {
+    const json = historyToJSON(await client.workflow.getHandle(workflowId, runId).fetchHistory());
+    const payloads = [...json.matchAll(/"data": ?"([^"]*)"/g)].map(([, data]) => Buffer.from(data!, 'base64'));
+    return [json, ...payloads].join('\n');
   }
 
   return {
@@ -157,12 +183,13 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
     client,
     apply,
     runs,
+    historyText,
+    /** Every worker that was started, ended or not. */
+    workers,
+    workerToken,
     cli: (args: string[], options: { input?: string | Buffer; env?: Env } = {}) =>
       spawnCli(args, { ...env, ...options.env }, options.input).ended,
-    async startWorker(
-      lifecycles: string,
-      options: { args?: string[]; env?: Env; viaProxy?: boolean; until?: string } = {},
-    ) {
+    async startWorker(lifecycles: string, options: WorkerOptions = {}) {
       const KUBECONFIG = await workerKubeconfig(lifecycles, options);
       const workerEnv = { ...env, KUBECONFIG, ...options.env };
       const worker = await spawnWorker(['--lifecycles', lifecycles, ...(options.args ?? [])], workerEnv, options);
@@ -182,13 +209,7 @@ export async function startStack({ crds = [], crdFiles = [], cluster: clusterOpt
     /** Every history, with its payloads decoded, and every worker's log: the places where no secret may be. */
     async everythingRecorded() {
       const texts = workers.map((worker) => worker.log());
-      for (const { workflowId, runId } of await runs()) {
-        const json = historyToJSON(await client.workflow.getHandle(workflowId, runId).fetchHistory());
-        texts.push(
-          json,
-          ...[...json.matchAll(/"data": ?"([^"]*)"/g)].map(([, data]) => Buffer.from(data!, 'base64').toString()),
-        );
-      }
+      for (const run of await runs()) texts.push(await historyText(run));
       return texts.join('\n');
     },
     async stop() {
