@@ -2,7 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { createServer } from 'node:http';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { jobs, pods } from '../../activities/catalog/job/progress.js';
+import { jobs } from '../../activities/catalog/job/progress.js';
+import { pods } from '../../api/kubernetes.js';
 import { recordHistory } from '../support/histories.js';
 import { whyNoHosts } from '../support/hosts/root.js';
 import {

@@ -6,7 +6,6 @@ export interface Job extends KubeObject {
 }
 
 export const jobs: Kind<Job> = { apiVersion: 'batch/v1', kind: 'Job', plural: 'jobs', namespaced: true };
-export { pods } from '../../../api/kubernetes.js';
 
 export type JobProgress =
   | { state: 'rendered'; digest: string; bytes: number }

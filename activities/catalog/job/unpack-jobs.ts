@@ -1,7 +1,7 @@
 import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createGunzip } from 'node:zlib';
-import { keyOf, type ObjectRef } from '../../../api/kubernetes.js';
+import { keyOf, pods, type ObjectRef } from '../../../api/kubernetes.js';
 import { fault, isProblem, waiting } from '../../../api/problem.js';
 import { exec, hasStatus, type Kube } from '../../../clients/kubernetes/index.js';
 import { readCatalogStream, type CatalogEntry } from '../content/index.js';
@@ -16,7 +16,7 @@ import {
   unpackJob,
   type JobSettings,
 } from './manifest.js';
-import { jobs, pods, progressOf, type Job } from './progress.js';
+import { jobs, progressOf, type Job } from './progress.js';
 
 /** Where a Job's compressed output is, and what proves it whole. */
 export interface Rendered {
