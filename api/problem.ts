@@ -42,6 +42,10 @@ export function waiting(reason: string, message: string, advice: Advice = {}): P
   return new Problem({ kind: 'waiting', reason, message, ...advice });
 }
 
+export function pauseOf(id: string): Problem {
+  return waiting('Paused', `${id} is paused`, { fix: `Run \`slipway resume ${id}\`.` });
+}
+
 export function blocked(reason: string, message: string, advice: Advice = {}): Problem {
   return new Problem({ kind: 'blocked', reason, message, ...advice });
 }

@@ -30,6 +30,12 @@ export function idOf(lifecycle: Lifecycle, target: Target): string {
     : `${lifecycle}/${keyOf(target)}`;
 }
 
+/** The ID of the Site that an ID is a part of. */
+export function siteAbove(id: string): string | undefined {
+  const { target } = parseId(id);
+  return isSitePart(target) ? idOf('site', target.site) : undefined;
+}
+
 /** The lifecycle whose workers do the work behind an ID: its first part. */
 export function workerLifecycleOf(id: string): Lifecycle {
   const [first = ''] = id.split('/');

@@ -7,22 +7,12 @@ import { keyOf, type KubeObject } from '../api/kubernetes.js';
 import { activityQueue } from '../api/lifecycles.js';
 import { isPaused, pausedAnnotation } from '../api/outcome.js';
 import { dryRunSuffix } from '../api/powervs.js';
-import { blocked, isProblem, Problem, type ProblemFacts } from '../api/problem.js';
+import { blocked, isProblem, pauseOf, Problem, type ProblemFacts } from '../api/problem.js';
 import { requestFor, type RunRequest, type WorkflowSpec } from '../api/runs.js';
-import { isSitePart, parseId, workerLifecycleOf } from '../api/targets.js';
+import { isSitePart, parseId, siteAbove, workerLifecycleOf } from '../api/targets.js';
 import { Kube } from '../clients/kubernetes/index.js';
 import { describeSchedule, scheduleByHand, type Timing } from './schedules.js';
-import {
-  describeRun,
-  listObjects,
-  objectBehind,
-  pauseOf,
-  rowOf,
-  rowOfRun,
-  siteAbove,
-  type RunStatus,
-  type StatusRow,
-} from './status.js';
+import { describeRun, listObjects, objectBehind, rowOf, rowOfRun, type RunStatus, type StatusRow } from './status.js';
 import { connectTemporal, pollersOf, temporalSettings } from './temporal.js';
 
 type Specs = typeof workflowSpecs;

@@ -5,9 +5,9 @@ import { factsOfFailedRun, orElse } from '../activities/runs.js';
 import { refOf, type KubeObject } from '../api/kubernetes.js';
 import { isPaused, outcomeOf, type Summary } from '../api/outcome.js';
 import type { PowerVSResult } from '../api/powervs.js';
-import { isProblem, waiting, type Problem, type ProblemFacts } from '../api/problem.js';
+import { isProblem, pauseOf, type ProblemFacts } from '../api/problem.js';
 import type { Progress } from '../api/runs.js';
-import { idOf, isSitePart, parseId } from '../api/targets.js';
+import { isSitePart, parseId } from '../api/targets.js';
 import type { Kube } from '../clients/kubernetes/index.js';
 import { watched } from './watches/index.js';
 import type { Watched } from './watches/watched.js';
@@ -98,7 +98,7 @@ export async function describeRun(
   // A query needs a live worker. Without one the rest is still worth showing.
   status.progress = await client
     .withDeadline(Date.now() + 3000, () => handle.query<Progress>('progress'))
-    .then(withPauseOfSite, () => undefined);
+    .catch(() => undefined);
   if (status.status === 'RUNNING' || status.status === 'CONTINUED_AS_NEW')
     return { ...status, problem: status.progress?.problem };
   try {
@@ -107,22 +107,6 @@ export async function describeRun(
     if (!(error instanceof WorkflowFailedError)) throw error;
     return { ...status, problem: factsOfFailedRun(error, id) };
   }
-}
-
-/** The ID of the Site that an ID is a part of. */
-export function siteAbove(id: string): string | undefined {
-  const { target } = parseId(id);
-  return isSitePart(target) ? idOf('site', target.site) : undefined;
-}
-
-/** A part has no object to be paused by: the pause that it has met is its Site's. */
-function withPauseOfSite(progress: Progress): Progress {
-  const site = progress.problem?.reason === 'Paused' && siteAbove(progress.id);
-  return site ? { ...progress, problem: pauseOf(site).facts } : progress;
-}
-
-export function pauseOf(id: string): Problem {
-  return waiting('Paused', `${id} is paused`, { fix: `Run \`slipway resume ${id}\`.` });
 }
 
 /** The row of something that has no object, from its latest run. */

@@ -9,9 +9,9 @@ import {
 } from '@temporalio/workflow';
 import { defaultBackoff, delayMs, type Backoff } from '../api/backoff.js';
 import { activityQueue } from '../api/lifecycles.js';
-import { blocked, explain, fault, waiting, type ProblemFacts } from '../api/problem.js';
+import { blocked, explain, fault, pauseOf, Problem, type ProblemFacts } from '../api/problem.js';
 import { shorten, type Progress, type RunRequest, type Seen, type StepProgress } from '../api/runs.js';
-import { workerLifecycleOf } from '../api/targets.js';
+import { siteAbove, workerLifecycleOf } from '../api/targets.js';
 import { display } from './display.js';
 import { factsOf } from './failures.js';
 import { changed, pause, progress, resume } from './messages.js';
@@ -82,10 +82,8 @@ export class Run<S extends Seen = Seen> {
   observe<T extends S>(seen: T): T {
     this.#seen = seen;
     if (seen.paused) {
-      throw waiting('Paused', `${this.#request.id} is paused`, {
-        fix: `Run \`slipway resume ${this.#request.id}\`.`,
-        retryAfterMs: 300_000,
-      });
+      const { id } = this.#request;
+      throw new Problem({ ...pauseOf(siteAbove(id) ?? id).facts, retryAfterMs: 300_000 });
     }
     return seen;
   }

@@ -1,9 +1,9 @@
 import { formatDuration } from '../../api/duration.js';
 import { isPaused } from '../../api/outcome.js';
-import { blocked, Problem } from '../../api/problem.js';
+import { blocked, Problem, pauseOf } from '../../api/problem.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Slipway } from '../client.js';
-import { objectBehind, pauseOf } from '../status.js';
+import { objectBehind } from '../status.js';
 import { follow, type FollowOptions } from './follow.js';
 import { planOf } from './plan.js';
 import { everything } from './status.js';
