@@ -20,13 +20,13 @@ export const pods: Kind<KubeObject & { status?: { phase?: string } }> = {
   namespaced: true,
 };
 
-const GUEST_REGISTRY = `${GATEWAY_ADDRESS}:5000`;
+export const GUEST_REGISTRY = `${GATEWAY_ADDRESS}:5000`;
 const IMAGE = `${GUEST_REGISTRY}/busybox:1`;
 
 export type SiteLab = Awaited<ReturnType<typeof startSiteLab>>;
 
 /** How often kubeadm has joined the host since it was last blank or cleaned. */
-export const joinsOf = async (guest: Guest) =>
+export const joinsOf = async (guest: Pick<Guest, 'sh'>) =>
   Number(await guest.sh('grep -c " join kubeadm -" /var/lib/slipway/ledger'));
 
 /** No scheduler runs, so a pod names its Node. */
@@ -46,7 +46,7 @@ export function podOn(nodeName: string, metadata: object, container: object = {}
 }
 
 /** The pod that a network plugin's DaemonSet would put on a Node. Until it has run, the Node is not Ready. */
-function networkPod(node: string) {
+export function networkPod(node: string) {
   const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'network', uid: 'network' }];
   const script = 'echo "$1" >/net.d/10-test.conflist; exec /busybox sleep 86400';
   return podOn(
@@ -130,6 +130,8 @@ export async function startSiteLab(hosts: number) {
     lab,
     guests,
     machines,
+    registry,
+    spec,
     /** The cluster that the hosts join. */
     cluster: lab.controlPlane.kube,
     /** The one file that says it all. */

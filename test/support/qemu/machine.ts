@@ -1,4 +1,4 @@
-/** A QEMU machine with no disk, whose network card has real iPXE. It reaches the boot routes and nothing else. */
+/** A QEMU machine with no disk, whose network card has real iPXE. It reaches only the boot routes and `services`. */
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
@@ -19,6 +19,8 @@ export interface MachineOptions {
   memoryMb?: number;
   /** Ports of the machine, by the loopback port that leads to each. */
   forwards?: Record<number, number>;
+  /** Loopback ports, by the port at which the machine finds each beside the boot routes. */
+  services?: Record<number, number>;
   /** A failed UEFI boot never ends by itself. */
   timeoutMs?: number;
 }
@@ -30,13 +32,16 @@ export function powerOn({
   firmware = 'bios',
   memoryMb = 512,
   forwards = {},
+  services = {},
   timeoutMs = 400_000,
 }: MachineOptions) {
   const network = [
     'user,id=net,restrict=on,ipv4=on,ipv6=on',
     `bootfile=${SERVICE_URL}/ipxe/`,
     // The `cmd:` form makes a connection for each request.
-    `guestfwd=tcp:${new URL(SERVICE_URL).hostname}:80-cmd:busybox nc 127.0.0.1 ${new URL(bootUrl).port}`,
+    ...Object.entries({ 80: new URL(bootUrl).port, ...services }).map(
+      ([inner, outer]) => `guestfwd=tcp:${new URL(SERVICE_URL).hostname}:${inner}-cmd:busybox nc 127.0.0.1 ${outer}`,
+    ),
     ...Object.entries(forwards).map(([outer, inner]) => `hostfwd=tcp:127.0.0.1:${outer}-:${inner}`),
   ];
   const flash = [`readonly=on,file=${OVMF}/OVMF_CODE.fd`, `snapshot=on,file=${OVMF}/OVMF_VARS.fd`];
