@@ -61,7 +61,7 @@ export function powerOn({
   const kill = () => child.kill('SIGKILL');
   process.once('exit', kill);
   let printed = '';
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (printed += chunk));
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', (text) => (printed += text));
   const ended = once(child, 'exit').then(() => {
     process.off('exit', kill);
     return printed;
