@@ -114,7 +114,7 @@ function inService(record: MachineRecord, wanted: Machine, { node, boot }: Machi
   }
   const message = node ? `It has joined, but ${complaintsOf(node).join('; ')}` : 'It has joined, but its Node is gone';
   const fix = /network|cni/i.test(message)
-    ? 'Add a network plugin to spec.manifests.'
+    ? 'If this lasts, check that spec.manifests has a network plugin, and that its pod runs.'
     : `Check the host, or run \`slipway replace ${setting.id} ${wanted.name}\`.`;
   const row = { state: 'Waiting', reason: 'NodeNotReady', message, fix, ...known } as const;
   // A machine that runs from memory comes back blank from a power cut. Its run finds out whether it has.
