@@ -121,6 +121,8 @@ export function checkNode(step: Step): Promise<NodeHealth> {
       node = await findNode(kube, cluster);
     }
     if (!node) {
+      // This throws if the host is down, or has come back blank: then no kubelet is left to register.
+      if (cluster.runsFromMemory) await onClaimedHost(step, () => Promise.resolve());
       throw waiting('NodeNotFound', `The host has joined, but the cluster has no Node named ${cluster.nodeName}`, {
         fix: 'See "journalctl -u kubelet" on the host. If the Node was deleted, restart the kubelet.',
       });

@@ -33,6 +33,8 @@ export interface TargetCluster {
   providerId?: string;
   /** Whether the run stays open until the Node is healthy. Otherwise it ends once the Node exists. */
   waitUntilHealthy: boolean;
+  /** A power cut leaves the host blank, so it is looked at again while its Node has not appeared. Default: false. */
+  runsFromMemory?: boolean;
 }
 
 export type HostEvent =

@@ -124,8 +124,9 @@ export function siteMachineSource(management: Kube, isPaused: (site: NamespacedR
     async cluster(host, signal) {
       const { kube, site, order } = await open(host, signal);
       const { context } = accessOf(await describeCluster(kube, site, order.controlPlane));
+      const { name, boot } = order.machine;
       // The Site watches its Nodes' health itself, since their network plugin may still be on its way.
-      return { context, nodeName: order.machine.name, waitUntilHealthy: false };
+      return { context, nodeName: name, waitUntilHealthy: false, runsFromMemory: boot !== undefined };
     },
 
     async record(host, event, signal) {
