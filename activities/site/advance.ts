@@ -96,8 +96,10 @@ export async function advance(kube: Kube, round: Round, probe: Probe, signal: Ab
   const atWork = [...standings.values()].some(({ active, row }) => active && row.state === 'Working');
   const problem =
     cluster.problem ?? round.clusterProblem ?? (atWork ? undefined : problemOf(rows, { halted, round, standings }));
+  const allWritten = [...standings].every(([name, { write }]) => write === undefined || written.has(name));
   const done =
     round.clusterDone &&
+    allWritten &&
     !problem &&
     ready === machines.length &&
     cluster.catalogs.every(({ state }) => state === 'Ready');
