@@ -9,7 +9,7 @@ import { readImageCatalog, type CatalogEntry } from './content/index.js';
 import type { JobSettings } from './job/manifest.js';
 import { UnpackJobs, type Rendered } from './job/unpack-jobs.js';
 import { findPublication, publish, unpublish, type PinnedCatalog } from './publish.js';
-import { catalogOf, checkPollingInterval, recordOutcome } from './source.js';
+import { catalogOf, checkPollingInterval, outcomeOn, recordOutcome, stillCurrent } from './source.js';
 
 export interface CatalogDependencies {
   oci: OciClient;
@@ -63,12 +63,13 @@ export function createCatalogActivities({ oci, clusterOf, jobs }: CatalogDepende
     },
 
     async startUnpackJob(catalog: PinnedCatalog, { signal }: StepContext): Promise<void> {
-      const unpack = unpackJobs(await clusterOf(catalog.target, signal));
-      await unpack.start(catalog);
+      const kube = await clusterOf(catalog.target, signal);
+      if (await unpackJobs(kube).start(catalog)) await recordUnpacking(kube, catalog);
     },
 
     async awaitUnpackJob(catalog: PinnedCatalog, { signal, note }: StepContext): Promise<Rendered> {
-      return unpackJobs(await clusterOf(catalog.target, signal)).rendered(catalog, signal, note);
+      const kube = await clusterOf(catalog.target, signal);
+      return unpackJobs(kube).rendered(catalog, signal, note, () => recordUnpacking(kube, catalog));
     },
 
     async publishCatalog(
@@ -118,6 +119,15 @@ export function createCatalogActivities({ oci, clusterOf, jobs }: CatalogDepende
       if (jobs && failedDigest) await unpackJobs(kube).remove(seen.name);
     },
   });
+}
+
+/** A fault stays on record while the next Job tries, so that Jobs which keep failing show as one lasting trouble. */
+async function recordUnpacking(kube: Kube, catalog: PinnedCatalog): Promise<void> {
+  const { name, inputs, digest } = catalog;
+  const message = `A Job is unpacking ${digest}`;
+  const old = outcomeOn(stillCurrent(await kube.get(catalogSources, { name }), catalog));
+  if (old?.inputs === inputs && (old.state === 'Retrying' || old.message === message)) return;
+  await recordOutcome(kube, catalog, { state: 'Working', reason: 'Unpacking', message, inputs });
 }
 
 function describe({ packages, bundles, skipped, warnings }: Publication): string {

@@ -182,13 +182,16 @@ test('a pod that fails half-way reports its own error and prunes nothing; a new 
 
 test('output that is cut short on its way publishes and prunes nothing, and a new Job puts that right', async () => {
   const before = await objectsOf(stack.kube, 'failing');
-  const publishing = stack.proxy.holdOnce({ method: 'GET', path: /catalogsources\/failing\/status$/ });
-  const second = hold();
+  const [first, second] = [hold(), hold()];
   let attempts = 0;
   await applyRendered('failing', {
     output: rendering(packageEntries('failing', versions(2))),
-    error: () => (attempts++ === 0 ? '' : second.error()),
+    error: () => (attempts++ === 0 ? first : second).error(),
   });
+  await first.reached;
+  await stack.untilState('catalog/failing', 'Working');
+  const publishing = stack.proxy.holdOnce({ method: 'GET', path: /catalogsources\/failing\/status$/ });
+  first.release();
   await publishing.reached;
   await node.guest.sh('truncate -s 100 /var/lib/kubelet/pods/*/volumes/*/work/catalog.json.gz');
   publishing.release();

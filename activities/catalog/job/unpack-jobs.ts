@@ -39,16 +39,20 @@ export class UnpackJobs {
     this.#settings = settings;
   }
 
-  /** Leaves the catalog with one Job, for this digest. The name follows from both, so a retry finds a lost attempt's. */
-  async start(catalog: PinnedCatalog): Promise<void> {
+  /**
+   * Leaves the catalog with one Job, for this digest. The name follows from both, so a retry finds a lost attempt's.
+   * True if the Job is new.
+   */
+  async start(catalog: PinnedCatalog): Promise<boolean> {
     const wanted = unpackJob(catalog, this.#settings);
     const isWanted = ({ metadata }: Job): boolean =>
       metadata.annotations?.[specAnnotation] === wanted.metadata.annotations?.[specAnnotation];
     const existing = await this.#list(catalog.name);
     await this.#delete(existing.filter((job) => !isWanted(job)));
-    if (existing.some(isWanted)) return;
+    if (existing.some(isWanted)) return false;
     try {
       await this.#kube.create(jobs, wanted);
+      return true;
     } catch (error) {
       const { namespace } = this.#settings;
       if (isProblem(error, 'NotFound')) {
@@ -57,7 +61,7 @@ export class UnpackJobs {
         });
       }
       if (!hasStatus(error, 409)) throw error;
-      if ((await this.#list(catalog.name)).some(isWanted)) return;
+      if ((await this.#list(catalog.name)).some(isWanted)) return true;
       throw waiting('JobNameTaken', `The Job ${keyOf(wanted.metadata)} exists, and is not this catalog's`, {
         fix: 'Delete it.',
       });
@@ -65,9 +69,15 @@ export class UnpackJobs {
   }
 
   /** Waits while the Job is getting on. Throws as soon as there is something to tell an operator. */
-  async rendered(catalog: PinnedCatalog, signal: AbortSignal, note: (text: string) => void): Promise<Rendered> {
+  async rendered(
+    catalog: PinnedCatalog,
+    signal: AbortSignal,
+    note: (text: string) => void,
+    onRendering: () => Promise<void>,
+  ): Promise<Rendered> {
     const { namespace } = this.#settings;
     const ref = { namespace, name: jobName(catalog) };
+    let announced = false;
     for (let activeAt = Date.now(); ; await sleep(500, undefined, { signal })) {
       const job = await this.#kube.get(jobs, ref);
       if (!job)
@@ -88,7 +98,11 @@ export class UnpackJobs {
       if (progress.state === 'over' && progress.problem.facts.kind !== 'blocked') await this.#delete([job]);
       if (progress.state === 'over' || progress.state === 'stuck') throw progress.problem;
       if (progress.state === 'starting' && Date.now() - activeAt > patienceMs) throw progress.problem;
-      if (progress.state === 'rendering') activeAt = Date.now();
+      if (progress.state === 'rendering') {
+        if (!announced) await onRendering();
+        announced = true;
+        activeAt = Date.now();
+      }
       note(`Job ${keyOf(ref)} is ${progress.state}`);
     }
   }
