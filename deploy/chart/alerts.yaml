@@ -1,43 +1,44 @@
+# Each rule looks at one job, so that a healthy release does not hide a dead one. The chart puts its own job in.
 groups:
   - name: slipway
     rules:
       - alert: SlipwayObjectFailed
-        expr: max by (lifecycle) (slipway_objects{state="Failed"}) > 0
+        expr: max by (job, lifecycle) (slipway_objects{job="slipway", state="Failed"}) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: '{{ $value }} {{ $labels.lifecycle }} objects have failed, and need a person'
           runbook_url: docs/runbook.md#slipwayobjectfailed
       - alert: SlipwayWorkStuck
-        expr: max by (lifecycle, state) (slipway_oldest_object_seconds{state=~"Pending|Working|Retrying|Waiting|Deleting"}) > 1800
+        expr: max by (job, lifecycle, state) (slipway_oldest_object_seconds{job="slipway", state=~"Pending|Working|Retrying|Waiting|Deleting"}) > 1800
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: 'A {{ $labels.lifecycle }} object has been {{ $labels.state }} for over 30 minutes'
           runbook_url: docs/runbook.md#slipwayworkstuck
       - alert: SlipwayWatchStale
-        expr: max by (resource) (slipway_watch_age_seconds) > 180
+        expr: max by (job, resource) (slipway_watch_age_seconds{job="slipway"}) > 180
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: 'A worker has not heard of {{ $labels.resource }} for minutes'
           runbook_url: docs/runbook.md#slipwaywatchstale
       - alert: SlipwayTemporalDown
-        expr: max(slipway_temporal_up) == 0
+        expr: max by (job) (slipway_temporal_up{job="slipway"}) == 0
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: 'No worker can reach Temporal'
+          summary: 'No worker of {{ $labels.job }} can reach Temporal'
           runbook_url: docs/runbook.md#slipwaytemporaldown
       - alert: SlipwayNoWorker
-        expr: absent(slipway_temporal_up)
+        expr: absent(slipway_temporal_up{job="slipway"})
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: 'No worker reports metrics'
+          summary: 'No worker of {{ $labels.job }} reports metrics'
           runbook_url: docs/runbook.md#slipwaynoworker
       - alert: SlipwayWorkflowTasksFailing
-        expr: sum(rate(temporal_workflow_task_execution_failed[10m])) > 0
+        expr: sum by (job) (rate(temporal_workflow_task_execution_failed{job="slipway"}[10m])) > 0
         for: 15m
         labels: { severity: critical }
         annotations:

@@ -81,5 +81,9 @@ podAnnotations: {}
 monitoring:
   podMonitor: false
   alerts: false
+  # Labels of both objects: those by which your Prometheus selects them.
+  labels: {}
+  # The job label of this release's metrics, which its alerts look at. Default: NAMESPACE/RELEASE, as the PodMonitor sets it.
+  job: ''
   # Where you publish docs/runbook.md.
   runbookUrl: docs/runbook.md

@@ -124,28 +124,55 @@ test('every alert links to an entry of the runbook', () => {
   expect(rules.map(({ annotations }: any) => annotations.runbook_url)).toEqual(entries);
 });
 
-test('a real Prometheus that scrapes a worker raises the alert for a failed object, and no other', async ({ skip }) => {
+test('a real Prometheus raises the alerts of a failed object and of a release without workers, and no other', async ({
+  skip,
+}) => {
   const prometheus = whichProgram('prometheus');
   skip(!prometheus && !process.env.CI, 'prometheus is not installed');
   const worker = await stack.startWorker('catalog');
   await stack.apply(catalogSource('bad', 'Not An Image'));
   const [config, address] = [join(stack.dir, 'prometheus.json'), `127.0.0.1:${await freePort()}`];
-  const scrape = { job_name: 'slipway', static_configs: [{ targets: [new URL(worker.healthUrl).host] }] };
-  const rules = join(process.cwd(), 'deploy/chart/alerts.yaml');
+  const scrape = { job_name: 'slipway/alive', static_configs: [{ targets: [new URL(worker.healthUrl).host] }] };
+  const ruleFiles = [];
+  for (const release of ['alive', 'dead']) {
+    const objects = await renderChart(release, { lifecycles: ['catalog'], monitoring: { alerts: true } });
+    const { spec }: any = objects.find(({ manifest }) => manifest.kind === 'PrometheusRule')!.manifest;
+    ruleFiles.push(join(stack.dir, `${release}.json`));
+    writeFileSync(ruleFiles.at(-1)!, JSON.stringify(spec));
+  }
   writeFileSync(
     config,
     JSON.stringify({
       global: { scrape_interval: '2s', evaluation_interval: '2s' },
-      rule_files: [rules],
+      rule_files: ruleFiles,
       scrape_configs: [scrape],
     }),
   );
   const args = [`--config.file=${config}`, `--storage.tsdb.path=${stack.dir}/tsdb`, `--web.listen-address=${address}`];
   const server = supervise({ program: prometheus!, args, logFile: join(stack.dir, 'prometheus.log') });
   onTestFinished(() => server.kill());
+  const expectAlerts = (...expected: string[]) =>
+    eventually(async () => {
+      const { data }: any = await (await fetch(`http://${address}/api/v1/alerts`)).json();
+      expect(data.alerts.map(({ labels }: any) => `${labels.job} ${labels.alertname}`).sort()).toEqual(expected);
+    });
 
-  await eventually(async () => {
-    const { data }: any = await (await fetch(`http://${address}/api/v1/alerts`)).json();
-    expect(data.alerts).toMatchObject([{ labels: { alertname: 'SlipwayObjectFailed', lifecycle: 'catalog' } }]);
-  });
+  await expectAlerts('slipway/alive SlipwayObjectFailed', 'slipway/dead SlipwayNoWorker');
+
+  await stack.client.workflow.start('noSuchWorkflow', { taskQueue: 'slipway', workflowId: 'broken' });
+  await expectAlerts(
+    'slipway/alive SlipwayObjectFailed',
+    'slipway/alive SlipwayWorkflowTasksFailing',
+    'slipway/dead SlipwayNoWorker',
+  );
+});
+
+test('the monitoring objects take the labels that a Prometheus selects by, and the alerts another job', async () => {
+  const monitoring = { podMonitor: true, alerts: true, labels: { release: 'prometheus' }, job: 'pods' };
+  const objects = (await renderChart('a', { lifecycles: ['catalog'], monitoring }))
+    .map(({ manifest }): any => manifest)
+    .filter(({ apiVersion }) => apiVersion.startsWith('monitoring.'));
+
+  expect(objects.map(({ metadata }) => metadata.labels.release)).toEqual(['prometheus', 'prometheus']);
+  for (const { expr } of objects[1].spec.groups[0].rules) expect(expr).toContain('{job="pods"');
 });
