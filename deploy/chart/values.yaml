@@ -9,10 +9,13 @@ image:
   repository: ''
   # Default: the chart's appVersion.
   tag: ''
+  # As sha256:HEX. It wins over the tag.
+  digest: ''
   pullPolicy: IfNotPresent
   pullSecrets: []
 
 temporal:
+  # HOST:PORT, with no scheme.
   address: ''
   # Each Kubernetes cluster needs one of its own.
   namespace: default
@@ -37,9 +40,9 @@ pullSecrets: []
 # A ConfigMap with ca.crt: more CAs for registries, downloads and IBM Cloud.
 caConfigMap: ''
 
+# For registries, downloads and IBM Cloud. Temporal and the API server are reached directly.
 proxy:
   https: ''
-  # Add Temporal's host if it is not behind the proxy.
   noProxy: ''
 
 catalog:
@@ -61,12 +64,14 @@ powervs:
   # A Secret with the key apiKey.
   apiKeySecret: ''
 
-# Any other flag of `slipway worker`, such as --log-level=debug.
+# Any other flag of `slipway worker`, such as --log-level=debug. `slipway doctor` in the pod sees variables but not
+# flags, so give --plain-http-registries as SLIPWAY_PLAIN_HTTP_REGISTRIES in extraEnv.
 extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# The cache is an emptyDir: each pod may take this much of its node's disk.
 cacheGib: 20
 
 resources:
@@ -75,6 +80,9 @@ resources:
 
 nodeSelector: {}
 tolerations: []
+affinity: {}
+priorityClassName: ''
+podLabels: {}
 podAnnotations: {}
 
 # These need the Prometheus operator's CRDs.

@@ -40,6 +40,13 @@ const everything = {
     service: { type: 'NodePort' },
   },
   extraArgs: ['--log-level=debug'],
+  extraEnv: [{ name: 'SLIPWAY_PLAIN_HTTP_REGISTRIES', value: 'a.example' }],
+  image: { repository: 'registry.example.com/slipway', tag: '1', digest: `sha256:${'0'.repeat(64)}` },
+  podLabels: { team: 'metal' },
+  priorityClassName: 'system-cluster-critical',
+  affinity: {
+    podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'kubernetes.io/hostname' }] },
+  },
 };
 
 async function clientAs(release: string, values: object) {
@@ -60,6 +67,21 @@ test('the chart passes helm lint, and refuses a missing or misspelt value by nam
   await expect(helm(['template', 'a'], { lifecycles: ['catalog'], replica: 1 })).rejects.toThrow(/replica/);
 });
 
+test.for<[object, string]>([
+  [{ temporal: { address: 'a:1', tls: { enable: true } } }, "'enable' not allowed"],
+  [{ temporal: { address: 'a:1', tls: { enabled: 'no' } } }, '/temporal/tls/enabled'],
+  [{ temporal: { address: 'http://a:1' } }, '/temporal/address'],
+  [{ monitoring: { alert: true } }, "'alert' not allowed"],
+  [{ pxe: { serviceUrl: '192.0.2.1' } }, '/pxe/serviceUrl'],
+  [{ extraArgs: ['--namespaces=a'] }, 'Set namespaces, not --namespaces'],
+  [{ extraArgs: ['--pull-secret', 'a/b'] }, 'Set pullSecrets, not --pull-secret'],
+  [{ extraEnv: [{ name: 'SLIPWAY_CATALOG_UNPACK', value: 'job' }] }, 'Set catalog.unpack'],
+])('the chart refuses %j', async ([values, complaint]) => {
+  await expect(helm(['template', 'a'], { lifecycles: ['catalog'], ...values })).rejects.toMatchObject({
+    stderr: expect.stringContaining(complaint),
+  });
+});
+
 test("a real API server takes every object, and the workers' pod under the restricted profile", async () => {
   await stack.apply({
     apiVersion: 'v1',
@@ -78,6 +100,14 @@ test("a real API server takes every object, and the workers' pod under the restr
   });
 
   expect(replicas).toBe(2);
+  expect(template).toMatchObject({
+    metadata: { labels: { team: 'metal', 'app.kubernetes.io/instance': 'full' } },
+    spec: {
+      affinity: everything.affinity,
+      priorityClassName: everything.priorityClassName,
+      containers: [{ image: `registry.example.com/slipway:1@${everything.image.digest}` }],
+    },
+  });
   expect(applied.map(({ kind }) => kind)).toEqual(
     expect.arrayContaining(['Service', 'PodDisruptionBudget', 'Role', 'ClusterRole']),
   );

@@ -1,5 +1,21 @@
 {{- $tls := .Values.temporal.tls }}
 {{- $pxe := has "pxe" .Values.lifecycles }}
+{{- $digest := ternary "" (printf "@%s" .Values.image.digest) (empty .Values.image.digest) }}
+{{- /* The rights follow these values, so a flag or a variable must not overrule them. */}}
+{{- $owned := dict
+  "lifecycles" "lifecycles"
+  "namespaces" "namespaces"
+  "pull-secret" "pullSecrets"
+  "catalog-unpack" "catalog.unpack"
+  "catalog-job-namespace" "catalog.jobNamespace" }}
+{{- range $flag, $value := $owned }}
+  {{- range $.Values.extraArgs }}
+    {{- if regexMatch (printf "^--%s(=|$)" $flag) . }}{{ fail (printf "Set %s, not --%s in extraArgs: the workers' rights follow it" $value $flag) }}{{ end }}
+  {{- end }}
+  {{- range $.Values.extraEnv }}
+    {{- if eq .name (printf "SLIPWAY_%s" ($flag | upper | replace "-" "_")) }}{{ fail (printf "Set %s, not %s in extraEnv: the workers' rights follow it" $value .name) }}{{ end }}
+  {{- end }}
+{{- end }}
 {{- /* Settings are variables, not flags, so that `slipway doctor` in the pod sees them too. */}}
 {{- $env := dict
   "SLIPWAY_LIFECYCLES" (join "," .Values.lifecycles | required "Set lifecycles, such as --set 'lifecycles={catalog}'")
@@ -38,7 +54,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "slipway.selector" . | nindent 8 }}
+        {{- merge (include "slipway.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
@@ -48,6 +64,12 @@ spec:
       securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
@@ -63,7 +85,7 @@ spec:
               {{- include "slipway.selector" . | nindent 14 }}
       containers:
         - name: worker
-          image: {{ printf "%s:%s" (.Values.image.repository | required "Set image.repository to where you pushed the image") (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s%s" (.Values.image.repository | required "Set image.repository to where you pushed the image") (.Values.image.tag | default .Chart.AppVersion) $digest | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: {{ prepend .Values.extraArgs "worker" | toJson }}
           env:
