@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { Client, Connection } from '@temporalio/client';
 import type { KubeObject } from '../api/kubernetes.js';
 import { activityQueue, lifecycles as allLifecycles, workflowQueue, type Lifecycle } from '../api/lifecycles.js';
-import { isProblem, messageOf, waiting } from '../api/problem.js';
+import { blocked, isProblem, messageOf, waiting } from '../api/problem.js';
 import { searchAttributeNames } from '../api/runs.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
 import type { Kube } from '../clients/kubernetes/index.js';
@@ -10,7 +10,8 @@ import { parseReference, type OciClient } from '../clients/oci/index.js';
 import { parseDocuments, parseYaml } from '../clients/yaml.js';
 import type { Slipway } from './client.js';
 import { crdsText, deployPath } from './crds.js';
-import { clusterOfWorker, pollersOf } from './temporal.js';
+import { whyUnreachable } from './doctor-temporal.js';
+import { clusterOfWorker, pollersOf, temporalSettings } from './temporal.js';
 import { watched } from './watches/index.js';
 
 export interface Finding {
@@ -46,10 +47,7 @@ interface Rule {
 export async function* examine(given: Examination): AsyncGenerator<Finding> {
   const { slipway } = given;
   let lifecycles = given.lifecycles;
-  const temporal = await check(
-    'Temporal',
-    async () => `the namespace ${(await slipway.runs()).client.options.namespace} answers`,
-  );
+  const temporal = await check('Temporal', () => checkTemporal(slipway));
   yield temporal;
   if (temporal.state === 'ok') {
     const { client } = await slipway.runs();
@@ -103,6 +101,18 @@ async function check(name: string, body: () => Promise<string>, ifNot: Finding['
   } catch (error) {
     const { message, fix } = isProblem(error) ? error.facts : { message: messageOf(error), fix: undefined };
     return { check: name, state: ifNot, message, fix };
+  }
+}
+
+async function checkTemporal(slipway: Slipway): Promise<string> {
+  try {
+    return `the namespace ${(await slipway.runs()).client.options.namespace} answers`;
+  } catch (error) {
+    if (isProblem(error, 'TemporalUnreachable')) throw (await whyUnreachable(temporalSettings())) ?? error;
+    if (isProblem(error)) throw error;
+    throw blocked('InvalidInput', `Cannot use Temporal's settings: ${messageOf(error)}`, {
+      fix: 'Check the TEMPORAL_ variables and the files that they name.',
+    });
   }
 }
 

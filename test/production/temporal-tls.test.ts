@@ -98,3 +98,28 @@ test('they do with an API key, which no log shows, and a wrong key is named as t
   expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining('refused our credentials') });
   expect(refused.stderr + (await stack.everythingRecorded())).not.toContain('MARKER');
 });
+
+test('doctor names the TLS setting that is wrong', async () => {
+  const secure = await startTlsEndpoint({});
+  const mutual = await startTlsEndpoint({
+    ca: readFileSync(file('ca.crt')),
+    requestCert: true,
+    rejectUnauthorized: true,
+  });
+  const cases: [Record<string, string | undefined>, RegExp][] = [
+    [{ TEMPORAL_ADDRESS: secure.TEMPORAL_ADDRESS }, /speaks TLS.*TEMPORAL_TLS=true/],
+    [{ ...secure, TEMPORAL_TLS_SERVER_CA_CERT_PATH: undefined }, /not trusted.*SERVER_CA_CERT_PATH/],
+    [{ ...secure, TEMPORAL_TLS_SERVER_NAME: 'other.test' }, /not for other.test.*SERVER_NAME/],
+    [mutual, /wants a client certificate.*CLIENT_CERT_PATH/],
+    [{ TEMPORAL_API_KEY: apiKey }, /TLS fails.*unset TEMPORAL_API_KEY/],
+    [
+      { ...mutual, TEMPORAL_TLS_CLIENT_CERT_PATH: file('client.crt'), TEMPORAL_TLS_CLIENT_KEY_PATH: file('ca.key') },
+      /Cannot use Temporal's settings.*mismatch/,
+    ],
+  ];
+  for (const [env, expected] of cases) {
+    const { code, stdout, stderr } = await stack.cli(['doctor'], { env });
+    expect({ code, first: stdout.split('\n')[0] }).toEqual({ code: 1, first: expect.stringMatching(expected) });
+    expect(stdout + stderr).not.toContain('MARKER');
+  }
+});
