@@ -4,7 +4,7 @@ import { connect as connectTls } from 'node:tls';
 import { fault, messageOf, type Problem } from '../api/problem.js';
 import type { TemporalSettings } from './temporal.js';
 
-const timeoutMs = 3000;
+const timeoutMs = 10_000;
 const untrusted = /CERT_|_CERT|UNABLE_TO_VERIFY/;
 
 /** gRPC says only that it could not connect. This goes the same way by hand, to find the step that fails. */

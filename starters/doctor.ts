@@ -1,11 +1,12 @@
 import { readFileSync } from 'node:fs';
 import type { Client, Connection } from '@temporalio/client';
-import type { KubeObject } from '../api/kubernetes.js';
+import { keyOf, type KubeObject } from '../api/kubernetes.js';
 import { activityQueue, lifecycles as allLifecycles, workflowQueue, type Lifecycle } from '../api/lifecycles.js';
 import { blocked, isProblem, messageOf, waiting } from '../api/problem.js';
 import { searchAttributeNames } from '../api/runs.js';
+import type { NamespacedRef } from '../api/targets.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
-import type { Kube } from '../clients/kubernetes/index.js';
+import { hasStatus, readSecretValue, type Kube } from '../clients/kubernetes/index.js';
 import { parseReference, type OciClient } from '../clients/oci/index.js';
 import { parseDocuments, parseYaml } from '../clients/yaml.js';
 import type { Slipway } from './client.js';
@@ -29,10 +30,11 @@ export interface Examination {
   lifecycles: Lifecycle[];
   /** Empty: all. */
   namespaces: string[];
+  pullSecrets: NamespacedRef[];
   /** Where the unpack Jobs run, if catalogs are read through them. */
   jobNamespace?: string;
   /** Whose rights to check. Default: the caller's. */
-  serviceAccount?: { namespace: string; name: string };
+  serviceAccount?: NamespacedRef;
   /** Hosts that boot images may come from. No other is asked. */
   bootRegistries: string[];
 }
@@ -65,7 +67,7 @@ export async function* examine(given: Examination): AsyncGenerator<Finding> {
           throw waiting('NoWorker', `nobody polls ${activityQueue(lifecycle)}`, {
             fix: `Start \`slipway worker --lifecycles ${lifecycle}\`.`,
           });
-        return `${count} polling`;
+        return `${count} seen in the last 90 s`;
       });
     }
     yield await check('Search attributes', () => checkSearchAttributes(client), 'warning');
@@ -83,6 +85,14 @@ export async function* examine(given: Examination): AsyncGenerator<Finding> {
   yield kubernetes;
   if (kubernetes.state !== 'ok') return;
   const kube = await slipway.kube();
+  for (const name of new Set([...given.namespaces, ...(given.jobNamespace ? [given.jobNamespace] : [])])) {
+    if (await isAbsent(kube, `/api/v1/namespaces/${encodeURIComponent(name)}`)) yield absent(`Namespace ${name}`);
+  }
+  const account = given.serviceAccount;
+  if (account && (await isAbsent(kube, `/api/v1/namespaces/${account.namespace}/serviceaccounts/${account.name}`)))
+    yield absent(`Service account ${keyOf(account)}`);
+  for (const ref of given.pullSecrets)
+    yield await check(`Pull Secret ${keyOf(ref)}`, () => checkPullSecret(kube, ref, account));
   for (const lifecycle of lifecycles) {
     yield await check(`${lifecycle}: CRDs`, () => checkCrds(kube, lifecycle));
     yield await check(`${lifecycle}: rights`, () => checkRights(kube, lifecycle, given));
@@ -139,6 +149,27 @@ async function checkSearchAttributes(client: Client): Promise<string> {
   });
 }
 
+/** False also where we may not look, as most workers may not. */
+function isAbsent(kube: Kube, path: string): Promise<boolean> {
+  return kube.request({ action: 'look for it', path }).then(
+    () => false,
+    (error: unknown) => hasStatus(error, 404),
+  );
+}
+
+function absent(name: string): Finding {
+  return { check: name, state: 'failed', message: 'does not exist', fix: 'Correct the name, or create it.' };
+}
+
+/** A worker reads it only when a registry asks for a login, which may be long after it starts. */
+async function checkPullSecret(kube: Kube, ref: NamespacedRef, account?: NamespacedRef): Promise<string> {
+  if (!(await isAllowed(kube, { verb: 'get', resource: 'secrets', ...ref }, account))) {
+    throw waiting('Forbidden', `${userOf(account)} may not get it`, { fix: "List it in the chart's pullSecrets." });
+  }
+  await readSecretValue(kube, ref, '.dockerconfigjson');
+  return 'readable';
+}
+
 async function checkCrds(kube: Kube, lifecycle: Lifecycle): Promise<string> {
   const missing: string[] = [];
   for (const { value } of parseDocuments(crdsText([lifecycle]), 'CRDs')) {
@@ -169,27 +200,35 @@ async function checkRights(
     ...attributesOf(rights.namespaced, namespaces.length > 0 ? namespaces : [undefined]),
     ...attributesOf(rights.jobs, jobNamespace ? [jobNamespace] : []),
   ];
-  const subject = serviceAccount && {
-    user: `system:serviceaccount:${serviceAccount.namespace}:${serviceAccount.name}`,
-    groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${serviceAccount.namespace}`],
-  };
   const denied: string[] = [];
   await forEachAtOnce(wanted, 8, async (resourceAttributes) => {
-    const { status } = await kube.request<{ status: { allowed: boolean } }>({
-      action: 'review access',
-      method: 'POST',
-      path: `/apis/authorization.k8s.io/v1/${subject ? '' : 'self'}subjectaccessreviews`,
-      body: JSON.stringify({ spec: { ...subject, resourceAttributes } }),
-    });
     const { verb, resource, subresource, namespace } = resourceAttributes;
-    if (!status.allowed)
+    if (!(await isAllowed(kube, resourceAttributes, serviceAccount)))
       denied.push(`${verb} ${resource}${subresource ? `/${subresource}` : ''}${namespace ? ` in ${namespace}` : ''}`);
   });
-  const who = subject?.user ?? "the kubeconfig's user";
+  const who = userOf(serviceAccount);
   if (denied.length === 0) return `${who} has all ${wanted.length}`;
   throw waiting('Forbidden', `${who} may not ${denied.toSorted().join(', ')}`, {
     fix: `List ${lifecycle} in the chart's lifecycles, or grant what deploy/chart/rights/${lifecycle}.yaml names.`,
   });
+}
+
+function userOf(account?: NamespacedRef): string {
+  return account ? `system:serviceaccount:${account.namespace}:${account.name}` : "the kubeconfig's user";
+}
+
+async function isAllowed(kube: Kube, resourceAttributes: object, account?: NamespacedRef): Promise<boolean> {
+  const subject = account && {
+    user: userOf(account),
+    groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.namespace}`],
+  };
+  const { status } = await kube.request<{ status: { allowed: boolean } }>({
+    action: 'review access',
+    method: 'POST',
+    path: `/apis/authorization.k8s.io/v1/${subject ? '' : 'self'}subjectaccessreviews`,
+    body: JSON.stringify({ spec: { ...subject, resourceAttributes } }),
+  });
+  return status.allowed;
 }
 
 function attributesOf(
@@ -206,19 +245,22 @@ function attributesOf(
   );
 }
 
-/** One image of each registry that the lifecycle's objects name. */
+/** One image of each registry that the lifecycle's objects name: that of an object that is not Ready, if there is one. */
 async function imagesInUse(
   kube: Kube,
   lifecycle: Lifecycle,
   { namespaces, bootRegistries }: Examination,
 ): Promise<Map<string, string>> {
-  const kind = watched[lifecycle]?.kind;
-  if (!kind) return new Map();
+  const watch = watched[lifecycle];
+  if (!watch) return new Map();
+  const { kind, summarize } = watch;
   const scopes = kind.namespaced && namespaces.length > 0 ? namespaces : [undefined];
   // Why a list fails has been said by the checks of CRDs and rights.
   const lists = await Promise.all(scopes.map((namespace) => kube.list(kind, { namespace }).catch(() => [])));
   const images = new Map<string, string>();
-  for (const { spec } of lists.flat() as (KubeObject & { spec?: { image?: string } })[]) {
+  const unready = (object: KubeObject): number => Number(summarize(object).state !== 'Ready');
+  const readyFirst = lists.flat().toSorted((one, other) => unready(one) - unready(other));
+  for (const { spec } of readyFirst as (KubeObject & { spec?: { image?: string } })[]) {
     const registry = registryOf(spec?.image ?? '');
     if (spec?.image && registry && (lifecycle !== 'pxe' || bootRegistries.includes(registry)))
       images.set(registry, spec.image);

@@ -20,6 +20,7 @@ export async function doctor(given: Record<string, string | boolean | undefined>
     oci: createContext(settings, createLog('error'), new AbortController().signal).oci,
     lifecycles: named ? settings.lifecycles : [],
     namespaces,
+    pullSecrets: settings.pullSecret,
     jobNamespace: catalogUnpack === 'job' ? catalogJobNamespace : undefined,
     serviceAccount: typeof given.serviceAccount === 'string' ? accountOf(given.serviceAccount) : undefined,
     bootRegistries: allowedRegistries,

@@ -66,6 +66,33 @@ test("it names the rights that a service account lacks, and none for the chart's
   await eventually(async () => expect(await doctor(['--service-account', 'slipway/slipway'])).toEqual({ code: 0 }));
   expect(await doctor(['--service-account', 'slipway/slipway', '--catalog-unpack', 'job'])).toEqual({
     code: 1,
+    'Namespace catalogd-system': expect.stringContaining('does not exist'),
     'catalog: rights': expect.stringContaining('may not create jobs in catalogd-system'),
+  });
+});
+
+test('it names a namespace, service account or pull Secret that is missing, and one that may not be read', async () => {
+  const metadata = { namespace: 'default', name: 'pull' };
+  await stack.apply({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: { '.dockerconfigjson': '{}' } });
+
+  expect(await doctor(['--namespaces', 'default,typo', '--pull-secret', 'default/pull,default/typo'])).toEqual({
+    code: 1,
+    'Namespace typo': expect.stringContaining('does not exist'),
+    'Pull Secret default/typo': expect.stringContaining('does not exist'),
+  });
+  expect(await doctor(['--service-account', 'default/typo', '--pull-secret', 'default/pull'])).toMatchObject({
+    'Service account default/typo': expect.stringContaining('does not exist'),
+    'Pull Secret default/pull': expect.stringContaining('may not get it'),
+  });
+});
+
+test("a Ready object's image does not hide a broken one in the same registry", async () => {
+  await stack.slipway.sync('catalog/harbour');
+  await stack.untilState('catalog/harbour', 'Ready');
+  await stack.apply(catalogSource('absent', `${registry.host}/absent:1`));
+
+  expect(await doctor()).toEqual({
+    code: 1,
+    [`catalog: an image in ${registry.host}`]: expect.stringContaining('absent:1 was not found'),
   });
 });
