@@ -38,8 +38,9 @@ groups:
           summary: 'No worker of {{ $labels.job }} reports metrics'
           runbook_url: docs/runbook.md#slipwaynoworker
       - alert: SlipwayWorkflowTasksFailing
-        expr: sum by (job) (rate(temporal_workflow_task_execution_failed{job="slipway"}[10m])) > 0
-        for: 15m
+        # Temporal spaces the attempts out to 10 minutes, so the window is longer, and `for` is longer still.
+        expr: sum by (job) (rate(temporal_workflow_task_execution_failed{job="slipway"}[15m])) > 0
+        for: 20m
         labels: { severity: critical }
         annotations:
           summary: 'Workers keep failing to advance a workflow'
