@@ -35,7 +35,10 @@ writeFileSync(path('dist/workflows/on-demand.cjs'), `module.exports = {\n${gette
 const preloads = readdirSync(path('dist/api'))
   .filter((name) => name.endsWith('.js'))
   .map((name) => `Object.freeze(require('../api/${name}'));\n`);
-writeFileSync(path('dist/workflows/preloaded.cjs'), preloads.join(''));
+// The same for zod's own patterns, such as that of an IP address: it sets their lastIndex at every use.
+const patterns = "import { regexes } from 'zod';\nObject.freeze(regexes);\n";
+writeFileSync(path('dist/workflows/patterns.js'), patterns);
+writeFileSync(path('dist/workflows/preloaded.cjs'), [...preloads, "require('./patterns.js');\n"].join(''));
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: path('dist/workflows/on-demand.cjs'),
