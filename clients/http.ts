@@ -37,6 +37,8 @@ export function createDispatcher({ caFile, stallTimeoutMs = 30_000, env = proces
 /** The code of a network error, such as `ECONNREFUSED`. Unlike its message, it cannot hold a URL or a header. */
 export function networkErrorCode(error: unknown): string {
   if (!(error instanceof Error)) return 'unknown error';
+  const refusal = /^Proxy response \((\d+)\)/.exec(error.message)?.[1];
+  if (refusal) return `the proxy answered ${refusal}`;
   if ('code' in error && typeof error.code === 'string') return error.code;
   return error.cause === undefined ? error.name : networkErrorCode(error.cause);
 }

@@ -151,3 +151,13 @@ test('trusts a private CA, and uses HTTPS_PROXY except for loopback', async () =
   expect(await oci.resolveDigest('registry.test/os:1')).toBe(os.digest);
   expect(tunnels).toEqual(['registry.test:443']);
 });
+
+test("a proxy's refusal is named by its status, without its password", async () => {
+  const proxy = await listen(createServer().on('connect', (_, socket) => socket.end('HTTP/1.1 407 No\r\n\r\n')));
+  onTestFinished(proxy.close);
+  const oci = newClient({ env: { HTTPS_PROXY: `http://user:MARKER@${proxy.host}` } });
+
+  const problem = JSON.stringify(await problemOf(oci.resolveDigest('registry.test/os:1')));
+  expect(problem).toContain('the proxy answered 407');
+  expect(problem).not.toContain('MARKER');
+});
