@@ -75,9 +75,11 @@ export class Slipway {
     return this.join(await this.requestToSync(id), signal);
   }
 
-  /** Every object's state, from Kubernetes alone. */
-  async list(): Promise<StatusRow[]> {
-    return (await listObjects(await this.kube())).map(({ lifecycle, object }) => rowOf(lifecycle, object));
+  /** Every object's state, from Kubernetes alone. `onPartial` hears what was left out for lack of rights. */
+  async list(onPartial?: (message: string) => void): Promise<StatusRow[]> {
+    const namespaces = this.#env.SLIPWAY_NAMESPACES?.match(/[^\s,]+/g) ?? [];
+    const found = await listObjects(await this.kube(), { namespaces, onPartial });
+    return found.map(({ lifecycle, object }) => rowOf(lifecycle, object));
   }
 
   /** The latest runs of the lifecycle that has no objects, PowerVS, from Temporal alone. */

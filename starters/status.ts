@@ -2,7 +2,7 @@ import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { WorkflowFailedError } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { factsOfFailedRun, orElse } from '../activities/runs.js';
-import { refOf, type KubeObject } from '../api/kubernetes.js';
+import { refOf, type Kind, type KubeObject } from '../api/kubernetes.js';
 import { isPaused, outcomeOf, type Summary } from '../api/outcome.js';
 import type { PowerVSResult } from '../api/powervs.js';
 import { isProblem, pauseOf, type ProblemFacts } from '../api/problem.js';
@@ -51,20 +51,42 @@ export function rowOf({ request, summarize }: Watched, object: KubeObject): Summ
   };
 }
 
+export interface Listing {
+  /** Where to look for a kind that may not be listed in all namespaces. */
+  namespaces?: string[];
+  /** Hears what was left out for lack of rights. */
+  onPartial?(this: void, message: string): void;
+}
+
 /** Every object of every kind that the cluster serves and we may list. */
-export async function listObjects(kube: Kube): Promise<{ lifecycle: Watched; object: KubeObject }[]> {
+export async function listObjects(
+  kube: Kube,
+  { namespaces = [], onPartial }: Listing = {},
+): Promise<{ lifecycle: Watched; object: KubeObject }[]> {
   const refusals: unknown[] = [];
-  const lists = Object.values(watched).map(async (lifecycle) => {
-    const objects = await kube.list(lifecycle.kind).catch((error: unknown) => {
-      if (isProblem(error, 'Forbidden')) refusals.push(error);
-      else if (!isProblem(error, 'KindNotServed')) throw error;
-      return [];
+  const leftOut: string[] = [];
+  const list = (kind: Kind, namespace?: string): Promise<KubeObject[] | undefined> =>
+    kube.list(kind, { namespace }).catch((error: unknown) => {
+      if (isProblem(error, 'KindNotServed')) return [];
+      if (!isProblem(error, 'Forbidden')) throw error;
+      return void refusals.push(error);
     });
-    return objects.map((object) => ({ lifecycle, object }));
-  });
-  const found = (await Promise.all(lists)).flat();
-  if (found.length === 0 && refusals.length > 0) throw refusals[0];
-  return found;
+  const lists = await Promise.all(
+    Object.values(watched).map(async (lifecycle) => {
+      const { kind } = lifecycle;
+      let objects = await list(kind);
+      if (!objects) {
+        const scoped = await Promise.all((kind.namespaced ? namespaces : []).map((namespace) => list(kind, namespace)));
+        const allowed = namespaces.filter((_, index) => scoped[index]);
+        if (allowed.length > 0) objects = scoped.flatMap((each) => each ?? []);
+        leftOut.push(objects ? `${kind.plural} outside ${allowed.join(' and ')}` : kind.plural);
+      }
+      return objects?.map((object) => ({ lifecycle, object }));
+    }),
+  );
+  if (lists.every((each) => !each)) throw refusals[0];
+  if (leftOut.length > 0) onPartial?.(`Left out for lack of rights: ${leftOut.toSorted().join(', ')}`);
+  return lists.flatMap((each) => each ?? []);
 }
 
 /** The object behind an ID. Undefined for an ID that has none by nature: PowerVS, and a Site's parts. */

@@ -34,7 +34,10 @@ export async function status(
 
 /** Objects come from Kubernetes and PowerVS runs from Temporal. With one of them away, the other's are still listed. */
 export async function everything(slipway: Slipway): Promise<StatusRow[]> {
-  const lists = await Promise.allSettled([slipway.list(), slipway.listWithoutObjects()]);
+  const lists = await Promise.allSettled([
+    slipway.list((message) => say(`slipway: ${message}`)),
+    slipway.listWithoutObjects(),
+  ]);
   const rows = lists.flatMap((list) => (list.status === 'fulfilled' ? list.value : []));
   const errors = lists.flatMap((list) => (list.status === 'rejected' ? [list.reason as unknown] : []));
   for (const [index, error] of errors.entries()) {
