@@ -38,9 +38,8 @@ export async function describeSchedule({ client }: Runs, id: string): Promise<st
   if (!schedule) return undefined;
   const everyMs = schedule.spec.intervals?.[0]?.every;
   const origin = schedule.memo?.[followsObject] ? 'as the object asks' : 'set with `slipway schedule`';
-  const next = schedule.state.paused
-    ? 'paused'
-    : `next at ${schedule.info.nextActionTimes[0]?.toISOString() ?? 'no time'}`;
+  const due = schedule.info.nextActionTimes[0];
+  const next = schedule.state.paused ? 'paused' : due ? `next at ${due.toISOString()}` : 'never due';
   return `${everyMs ? `every ${formatDuration(everyMs)}` : 'by cron'}, ${origin}; ${next}`;
 }
 
