@@ -36,8 +36,12 @@ export async function connectTemporal({ namespace, options }: TemporalSettings):
   const connection = Connection.lazy({
     ...(options as ConnectionOptions),
     connectTimeout: '4s',
-    // gRPC's own backoff grows to two minutes, which would be felt long after Temporal is back.
-    channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000 },
+    channelArgs: {
+      // gRPC's own backoff grows to two minutes, which would be felt long after Temporal is back.
+      'grpc.max_reconnect_backoff_ms': 2000,
+      // The SDK's pollers ignore https_proxy, and both must take the same way.
+      'grpc.enable_http_proxy': 0,
+    },
   });
   try {
     await connection.withDeadline(Date.now() + 4000, () => connection.workflowService.describeNamespace({ namespace }));

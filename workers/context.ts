@@ -1,6 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
-import { readSecretValue, Kube, loadContext, Stores, type KubeContext } from '../clients/kubernetes/index.js';
+import {
+  readSecretValue,
+  Kube,
+  loadContext,
+  Stores,
+  type KubeContext,
+  type StoreHealth,
+} from '../clients/kubernetes/index.js';
 import { ContentCache, defaultCacheDir } from '../clients/cache.js';
 import { OciClient } from '../clients/oci/index.js';
 import type { Watch } from '../starters/watches/watched.js';
@@ -30,6 +37,8 @@ export interface LifecycleParts {
   watch?: Watch;
   /** Answers the requests to `--listen`. */
   routes?(this: void, request: IncomingMessage, response: ServerResponse): Promise<void>;
+  /** The watches that `routes` answers from. */
+  routeWatches?(this: void): StoreHealth[];
   /** For `--dry-run`: the writes that the worker would make now, one a line. */
   plannedWrites?(this: void): Promise<string[]>;
   close?(this: void): Promise<void>;

@@ -5,6 +5,8 @@ export interface Vitals {
   /** Why Temporal cannot be used just now, if so. */
   temporalProblem(): Promise<string | undefined>;
   watches(): StoreHealth[];
+  /** Those that the boot routes read. */
+  routeWatches(): StoreHealth[];
   metrics(): Promise<string>;
 }
 
@@ -31,7 +33,7 @@ export function healthRoutes(vitals: Vitals): Handler {
     if (path === '/healthz') return answer(200, 'ok\n');
     if (path === '/metrics') return answer(200, await vitals.metrics());
     if (path === '/readyz/boot') {
-      const filling = vitals.watches().filter(({ synced }) => !synced);
+      const filling = vitals.routeWatches().filter(({ synced }) => !synced);
       return filling.length > 0 ? answer(503, `${watchProblems(filling).join('\n')}\n`) : answer(200, 'ok\n');
     }
     if (path !== '/readyz') return answer(404, 'Try /healthz, /readyz or /metrics\n');

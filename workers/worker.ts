@@ -142,10 +142,13 @@ function vitalsOf(
   const temporalProblem = async (): Promise<string | undefined> => {
     const client = clientOf();
     if (!client) return 'The worker is not polling Temporal';
-    const answer = client.withDeadline(Date.now() + 2000, () => client.workflowService.getSystemInfo({}));
+    const { namespace } = client.options;
+    const answer = client.withDeadline(Date.now() + 2000, () =>
+      client.workflowService.describeNamespace({ namespace }),
+    );
     return answer.then(
       () => undefined,
-      () => 'Temporal does not answer',
+      () => `Temporal does not answer for the namespace ${namespace}`,
     );
   };
   const metrics = async (): Promise<string> => {
@@ -168,5 +171,6 @@ function vitalsOf(
       (await sdkMetrics().catch(() => ''))
     );
   };
-  return { watches, temporalProblem, metrics };
+  const routeWatches = (): Readings['watches'] => wired.flatMap(([, parts]) => parts.routeWatches?.() ?? []);
+  return { watches, routeWatches, temporalProblem, metrics };
 }

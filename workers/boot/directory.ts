@@ -3,7 +3,7 @@ import { saysReady } from '../../activities/pxe/conditions.js';
 import { rolesOf } from '../../activities/pxe/layers.js';
 import { alive } from '../../activities/pxe/objects.js';
 import { addressIn, type LayerAddress } from '../../activities/pxe/urls.js';
-import { keyOf, secrets, type Secret } from '../../api/kubernetes.js';
+import { keyOf, secrets, type Secret, type Kind } from '../../api/kubernetes.js';
 import {
   bootModes,
   serverBootConfigurations,
@@ -78,13 +78,7 @@ export class BootDirectory {
   }
 
   get synced(): boolean {
-    const kinds = [
-      servers,
-      serverBootConfigurations,
-      secrets,
-      ...this.#settings.modes.map((mode) => bootModes[mode].kind),
-    ];
-    return kinds.every((kind) => this.#stores.of(kind).synced);
+    return bootKinds(this.#settings).every((kind) => this.#stores.of(kind).synced);
   }
 
   #choose(mode: BootMode, key: string): Entry | undefined {
@@ -127,4 +121,9 @@ export class BootDirectory {
       .get({ namespace: child.metadata.namespace, name: reference.name });
     return owner?.metadata.uid === reference.uid ? alive(owner) : undefined;
   }
+}
+
+/** What the boot routes read. */
+export function bootKinds({ modes }: PxeSettings): Kind[] {
+  return [servers, serverBootConfigurations, secrets, ...modes.map((mode) => bootModes[mode].kind)];
 }

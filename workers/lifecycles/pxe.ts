@@ -6,6 +6,7 @@ import { keyOf } from '../../api/kubernetes.js';
 import { serverBootConfigurations, type PxeSettings } from '../../api/pxe.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { watchBootConfigurations } from '../../starters/watches/pxe.js';
+import { bootKinds } from '../boot/directory.js';
 import { bootRoutes } from '../boot/routes.js';
 import type { LifecycleParts, WorkerContext } from '../context.js';
 import type { Settings } from '../flags/index.js';
@@ -25,6 +26,7 @@ export async function pxe(context: WorkerContext): Promise<LifecycleParts> {
     activities: createPxeActivities({ kube, resolver, settings }),
     watch,
     routes: bootRoutes(context, cluster, settings),
+    routeWatches: () => bootKinds(settings).map((kind) => stores.of(kind).health),
     async plannedWrites() {
       const refs = watch.refs().toSorted((a, b) => keyOf(a).localeCompare(keyOf(b)));
       const writes: string[][] = [];
