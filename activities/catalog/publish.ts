@@ -10,7 +10,7 @@ import { isProblem } from '../../api/problem.js';
 import { shorten } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
-import type { BundleEntry, CatalogEntry } from './content/entries.js';
+import type { CatalogEntry } from './content/entries.js';
 import type { Identity } from './names.js';
 import { bundleDeprecation, bundleSpec, fingerprintOf, ownerOf, packageDeprecation, packageSpec } from './objects.js';
 import { detached, Outline } from './outline.js';
@@ -63,13 +63,8 @@ export async function publish({
 
   try {
     let count = 0;
-    await forEachAtOnce(bundlesOf(read(), outline), writesAtOnce, async (entry) => {
-      await put(
-        bundleShelf,
-        'bundle',
-        detached({ package: entry.package, name: entry.name }),
-        bundleSpec(catalog.name, entry),
-      );
+    await forEachAtOnce(bundlesOf(read(), outline, catalog.name), writesAtOnce, async ({ identity, spec }) => {
+      await put(bundleShelf, 'bundle', identity, spec);
       note(`${++count} bundles so far`);
     });
   } catch (error) {
@@ -136,8 +131,16 @@ export async function unpublish(kube: Kube, name: string): Promise<number> {
   return removed;
 }
 
-async function* bundlesOf(entries: AsyncIterable<CatalogEntry>, outline: Outline): AsyncGenerator<BundleEntry> {
-  for await (const entry of entries) if (outline.add(entry) && entry.schema === 'olm.bundle') yield entry;
+/** Only what is written waits for the API server: the documents, which may be far larger, are freed. */
+async function* bundlesOf(
+  entries: AsyncIterable<CatalogEntry>,
+  outline: Outline,
+  catalogSource: string,
+): AsyncGenerator<{ identity: Identity; spec: object }> {
+  for await (const entry of entries) {
+    if (!outline.add(entry) || entry.schema !== 'olm.bundle') continue;
+    yield detached({ identity: { package: entry.package, name: entry.name }, spec: bundleSpec(catalogSource, entry) });
+  }
 }
 
 /** Lists go into an annotation and Temporal's history, and both are bounded. */
