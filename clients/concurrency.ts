@@ -4,7 +4,7 @@
  */
 export async function forEachAtOnce<T>(
   items: Iterable<T> | AsyncIterable<T>,
-  most: number,
+  most: number | (() => number),
   work: (item: T) => Promise<unknown>,
 ): Promise<void> {
   const running = new Set<Promise<unknown>>();
@@ -19,7 +19,8 @@ export async function forEachAtOnce<T>(
           onFree?.();
         });
       running.add(call);
-      if (running.size >= most) await new Promise<void>((resolve) => (onFree = resolve));
+      if (running.size >= (typeof most === 'number' ? most : most()))
+        await new Promise<void>((resolve) => (onFree = resolve));
       if (errors.length > 0) break;
     }
   } finally {

@@ -15,7 +15,7 @@ import type { Identity } from './names.js';
 import { bundleDeprecation, bundleSpec, fingerprintOf, ownerOf, packageDeprecation, packageSpec } from './objects.js';
 import { detached, Outline } from './outline.js';
 import { isBase64, warningsOf } from './rules.js';
-import { Shelf, writesAtOnce } from './shelf.js';
+import { Shelf, writesAtOnce, writesAtOnceAfter } from './shelf.js';
 import { outcomeOn, stillCurrent } from './source.js';
 
 export type PinnedCatalog = Catalog & { digest: string };
@@ -63,7 +63,8 @@ export async function publish({
 
   try {
     let count = 0;
-    await forEachAtOnce(bundlesOf(read(), outline, catalog.name), writesAtOnce, async ({ identity, spec }) => {
+    const most = (): number => writesAtOnceAfter(bundleShelf.writes.created + bundleShelf.writes.updated);
+    await forEachAtOnce(bundlesOf(read(), outline, catalog.name), most, async ({ identity, spec }) => {
       await put(bundleShelf, 'bundle', identity, spec);
       note(`${++count} bundles so far`);
     });

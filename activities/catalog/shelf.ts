@@ -7,8 +7,10 @@ import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
 import { candidateNames, type Identity } from './names.js';
 import { annotations, ownerOf, type Deprecation } from './objects.js';
 
-/** etcd commits writes in batches, so each costs less when many come together. An API server takes 200 by default. */
-export const writesAtOnce = 64;
+export const writesAtOnce = 16;
+
+/** etcd commits in batches, so a write costs less when more come together. Only a long run repays the connections. */
+export const writesAtOnceAfter = (written: number): number => (written < 1000 ? writesAtOnce : 64);
 
 /** The API server may hang up on a larger request instead of refusing it. */
 const mostRequestBytes = 3_000_000;
