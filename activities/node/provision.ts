@@ -29,6 +29,8 @@ export interface Step {
 
 /** A new Node turns Ready within seconds. Longer waits are the workflow's. */
 const NODE_WAIT_MS = 15_000;
+/** How long a cluster that does not answer holds up a join that can do without it. */
+const CLUSTER_WAIT_MS = 15_000;
 
 const installers: Record<InstallPhase, (installation: Installation) => Promise<string[] | void>> = {
   os: ({ session, spec }) => prepareOs(session, spec),
@@ -99,16 +101,32 @@ async function prepareBootstrap(
   }
   const tokenId = tokenIdOf(cloudConfig);
   if (hasJoined || tokenId === undefined) return cloudConfig;
-  try {
-    await inCluster(step, async (kube) => {
-      await checkToken(kube, tokenId);
-      await clearNodeName(kube, spec, facts.machineId);
-    });
-  } catch (error) {
-    // The bootstrap data is enough to join with, even if the worker itself cannot reach the cluster.
-    if (!isProblem(error) || isProblem(error, 'TokenExpired', 'NodeNameTaken', 'Superseded')) throw error;
-  }
+  await inClusterIfPossible(step, async (kube) => {
+    await checkToken(kube, tokenId);
+    await clearNodeName(kube, spec, facts.machineId);
+  });
   return cloudConfig;
+}
+
+/**
+ * Bootstrap data is enough to join with, even if the worker has no kubeconfig for the cluster or cannot reach it. A
+ * passing fault is no such case: the Node of the host's earlier life would stay, and kubeadm would refuse the name.
+ */
+async function inClusterIfPossible(step: Step, work: (kube: Kube) => Promise<void>): Promise<void> {
+  for (const deadline = Date.now() + CLUSTER_WAIT_MS; ; await sleep(1000, undefined, { signal: step.signal })) {
+    let isOwnCluster = true;
+    try {
+      return await inCluster(step, (kube) => {
+        isOwnCluster = false;
+        return work(kube);
+      });
+    } catch (error) {
+      if (!isProblem(error) || ['TokenExpired', 'NodeNameTaken'].includes(error.facts.reason)) throw error;
+      if (error.facts.kind !== 'fault') return;
+      if (isOwnCluster) throw error;
+      if (Date.now() >= deadline) return;
+    }
+  }
 }
 
 export function checkNode(step: Step): Promise<NodeHealth> {

@@ -148,12 +148,14 @@ describe.skipIf(skip)(`a KKInstance and a real host${skip ? ` (skipped: ${skip})
     expect(await guest.sh('pgrep -c -x "kubelet|containerd" || true; cat /var/lib/rook/data')).toBe('0\ndata');
   });
 
-  test('the host is provisioned again, as a sudo user by password, in spite of its old Node', async () => {
+  test('the host is provisioned again, as a sudo user by password, in spite of its old Node and a fault', async () => {
     const oldNode = (await world.node('one'))!.metadata.uid;
     const ssh = { password: `${world.lab.credentials.password}\n`, knownHosts: guest.knownHosts() };
+    const fault = world.stack.proxy.failOnce({ method: 'GET', path: /secrets\/one-kubeconfig$/, status: 503 });
     await world.create('one', guest, { user: 'admin', ssh });
     await world.ready('one');
 
+    expect(fault.fired).toBe(true);
     expect(await world.nodeIsReady('one')).toBe(true);
     expect((await world.node('one'))!.metadata.uid).not.toBe(oldNode);
     expect(await guest.sh('journalctl -t sudo | grep -c COMMAND')).not.toBe('0');
