@@ -52,6 +52,9 @@ export async function strangers(client: Client, identity: string): Promise<strin
   );
 }
 
+/** Makes one of the calls to Temporal that a start needs, and may repeat it until it succeeds. */
+export type Patiently = <T>(call: () => Promise<T>) => Promise<T>;
+
 export interface Polling {
   settings: TemporalSettings;
   identity: string;
@@ -59,11 +62,21 @@ export interface Polling {
   activities: [Lifecycle, object][];
   signal: AbortSignal;
   onStarted(this: void): void;
+  patiently: Patiently;
 }
 
 /** Polls the workflows' queue and each lifecycle's until the signal aborts. */
-export async function poll({ settings, identity, runs, activities, signal, onStarted }: Polling): Promise<void> {
-  const connection = await NativeConnection.connect(settings.options);
+export async function poll({
+  settings,
+  identity,
+  runs,
+  activities,
+  signal,
+  onStarted,
+  patiently,
+}: Polling): Promise<void> {
+  const connection = await patiently(() => NativeConnection.connect(settings.options));
+  const create = (options: WorkerOptions): Promise<Worker> => patiently(() => Worker.create(options));
   const shared = {
     connection,
     identity,
@@ -75,7 +88,7 @@ export async function poll({ settings, identity, runs, activities, signal, onSta
     shutdownForceTime: '20s',
   } satisfies Partial<WorkerOptions>;
   const workers = [
-    await Worker.create({
+    await create({
       ...shared,
       taskQueue: workflowQueue,
       workflowBundle: { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) },
@@ -87,7 +100,7 @@ export async function poll({ settings, identity, runs, activities, signal, onSta
     }),
   ];
   for (const [lifecycle, own] of activities) {
-    workers.push(await Worker.create({ ...shared, taskQueue: activityQueue(lifecycle), activities: own }));
+    workers.push(await create({ ...shared, taskQueue: activityQueue(lifecycle), activities: own }));
   }
 
   const running = workers.map((worker) => worker.run());

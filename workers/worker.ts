@@ -5,7 +5,7 @@ import { Runs } from '../activities/runs.js';
 import type { Lifecycle } from '../api/lifecycles.js';
 import { blocked, fault, messageOf } from '../api/problem.js';
 import { rowOf } from '../starters/status.js';
-import { connectTemporal, temporalSettings, type TemporalSettings } from '../starters/temporal.js';
+import { connectTemporal, temporalSettings } from '../starters/temporal.js';
 import { watched } from '../starters/watches/index.js';
 import { Watcher } from '../starters/watches/watcher.js';
 import { announceChanges } from './announce.js';
@@ -16,7 +16,7 @@ import { listen, type Listener } from './http.js';
 import { wirings } from './lifecycles/index.js';
 import { createLog } from './log.js';
 import { renderMetrics, type Readings } from './metrics.js';
-import { identityOf, installRuntime, poll, strangers } from './temporal.js';
+import { identityOf, installRuntime, poll, strangers, type Patiently } from './temporal.js';
 
 type Wired = [Lifecycle, LifecycleParts][];
 
@@ -43,10 +43,10 @@ export async function runWorker(settings: Settings, stop: AbortSignal): Promise<
     log.info({ health: health.address, listen: listeners.slice(1).map(({ address }) => address) }, 'Listening');
 
     // Machines must boot while Temporal is down, so a worker with routes waits for it. Any other says so and ends.
-    client = await (routes ? untilConnected(temporal, context, stop) : connectTemporal(temporal));
-    if (!client) return;
+    const patiently: Patiently = (call) => (routes ? untilAnswered(call, context, stop) : call());
+    client = await patiently(() => connectTemporal(temporal));
     const runs = new Runs(client);
-    if (!(await runs.searchable()))
+    if (!(await patiently(() => runs.searchable())))
       log.warn("Running without search attributes: Temporal refuses to register slipway's");
     const identity = await identityOf(cluster?.context);
     for (const other of await strangers(client, identity).catch(() => [])) {
@@ -72,7 +72,10 @@ export async function runWorker(settings: Settings, stop: AbortSignal): Promise<
       activities: wired.map(([name, parts]) => [name, parts.activities]),
       signal: stop,
       onStarted,
+      patiently,
     });
+  } catch (error) {
+    if (!stop.aborted || error !== stop.reason) throw error;
   } finally {
     polling = false;
     await Promise.all(listeners.map((listener) => listener.close()));
@@ -116,20 +119,17 @@ async function wire(context: WorkerContext): Promise<Wired> {
   return wired;
 }
 
-async function untilConnected(
-  temporal: TemporalSettings,
-  { log }: WorkerContext,
-  stop: AbortSignal,
-): Promise<Client | undefined> {
-  while (!stop.aborted) {
+/** Throws the signal's reason if the worker is stopped first. */
+async function untilAnswered<T>(call: () => Promise<T>, { log }: WorkerContext, stop: AbortSignal): Promise<T> {
+  for (;;) {
+    stop.throwIfAborted();
     try {
-      return await connectTemporal(temporal);
+      return await call();
     } catch (error) {
       log.warn(`${messageOf(error)} The boot routes are served meanwhile.`);
       await sleep(3000, undefined, { signal: stop }).catch(() => undefined);
     }
   }
-  return undefined;
 }
 
 function vitalsOf(

@@ -1,5 +1,6 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../../sandbox/ports.js';
+import { startRelay } from '../support/relay.js';
 import { startStack, type Stack, type TestWorker } from '../support/stack.js';
 
 let stack: Stack;
@@ -38,6 +39,18 @@ test('a lower-case proxy variable does not come between a worker and Temporal', 
   const env = { https_proxy: proxy, http_proxy: proxy, no_proxy: '', NO_PROXY: '' };
   const worker = await stack.startWorker('pxe', { env });
 
+  await expect.poll(() => get(worker, '/readyz')).toBe('200 ok\n');
+  await worker.kill();
+});
+
+test('a worker with boot routes outlasts a Temporal that goes away in the middle of its start', async () => {
+  let connections = 0;
+  // The first is the client's, and the second the pollers'.
+  const relay = await startRelay(Number(stack.temporal.address.split(':')[1]), () => ++connections !== 2);
+  onTestFinished(() => relay.stop());
+  const worker = await stack.startWorker('pxe', { env: { TEMPORAL_ADDRESS: `127.0.0.1:${relay.port}` } });
+
+  expect(worker.log()).toContain('The boot routes are served meanwhile');
   await expect.poll(() => get(worker, '/readyz')).toBe('200 ok\n');
   await worker.kill();
 });

@@ -4,7 +4,7 @@ import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 export type Relay = Awaited<ReturnType<typeof startRelay>>;
 
 /** A TCP relay to a loopback port, which can break the link in the two ways that networks do. */
-export async function startRelay(targetPort: number) {
+export async function startRelay(targetPort: number, accepts = () => true) {
   const links = new Set<{ client: Socket; target: Socket }>();
   const sockets = () => [...links].flatMap(({ client, target }) => [client, target]);
   let frozen = false;
@@ -23,6 +23,7 @@ export async function startRelay(targetPort: number) {
   }
 
   const server = createServer({ noDelay: true }, (client) => {
+    if (!accepts()) return void client.destroy();
     const link = { client, target: connect({ port: targetPort, host: '127.0.0.1', noDelay: true }) };
     links.add(link);
     forward(client, link.target);
