@@ -9,7 +9,7 @@ import { changed } from './messages.js';
 /** Runs a lifecycle as a child that outlives this run. If its ID is taken, the run that holds it is joined instead. */
 export async function runChild<Result>(request: RunRequest): Promise<Result> {
   try {
-    const child = await startChild(request.type, {
+    const starting = startChild(request.type, {
       workflowId: request.id,
       taskQueue: workflowQueue,
       args: [request.input],
@@ -18,6 +18,8 @@ export async function runChild<Result>(request: RunRequest): Promise<Result> {
       staticSummary: shorten(request.summary, 120),
       typedSearchAttributes: searchAttributesFor(request),
     });
+    // The SDK never settles a start that is cancelled after Temporal has accepted it, but before it has confirmed it.
+    const child = await Promise.race([starting, CancellationScope.current().cancelRequested]);
     return (await child.result()) as Result;
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
