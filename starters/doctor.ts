@@ -1,17 +1,17 @@
 import { readFileSync } from 'node:fs';
 import type { Client, Connection } from '@temporalio/client';
-import { keyOf, type KubeObject } from '../api/kubernetes.js';
+import { keyOf, namespaceKind, serviceAccounts, type KubeObject } from '../api/kubernetes.js';
 import { activityQueue, lifecycles as allLifecycles, workflowQueue, type Lifecycle } from '../api/lifecycles.js';
 import { blocked, isProblem, messageOf, waiting } from '../api/problem.js';
 import { searchAttributeNames } from '../api/runs.js';
 import type { NamespacedRef } from '../api/targets.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
-import { hasStatus, readSecretValue, type Kube } from '../clients/kubernetes/index.js';
+import { hasStatus, pathOf, readSecretValue, type Kube } from '../clients/kubernetes/index.js';
 import { parseReference, type OciClient } from '../clients/oci/index.js';
 import { parseDocuments, parseYaml } from '../clients/yaml.js';
 import type { Slipway } from './client.js';
 import { crdsText, deployPath } from './crds.js';
-import { whyUnreachable } from './doctor-temporal.js';
+import { diagnosed } from './temporal-diagnosis.js';
 import { clusterOfWorker, pollersOf, temporalSettings } from './temporal.js';
 import { watched } from './watches/index.js';
 
@@ -86,10 +86,10 @@ export async function* examine(given: Examination): AsyncGenerator<Finding> {
   if (kubernetes.state !== 'ok') return;
   const kube = await slipway.kube();
   for (const name of new Set([...given.namespaces, ...(given.jobNamespace ? [given.jobNamespace] : [])])) {
-    if (await isAbsent(kube, `/api/v1/namespaces/${encodeURIComponent(name)}`)) yield absent(`Namespace ${name}`);
+    if (await isAbsent(kube, pathOf(namespaceKind, { name }))) yield absent(`Namespace ${name}`);
   }
   const account = given.serviceAccount;
-  if (account && (await isAbsent(kube, `/api/v1/namespaces/${account.namespace}/serviceaccounts/${account.name}`)))
+  if (account && (await isAbsent(kube, pathOf(serviceAccounts, account))))
     yield absent(`Service account ${keyOf(account)}`);
   for (const ref of given.pullSecrets)
     yield await check(`Pull Secret ${keyOf(ref)}`, () => checkPullSecret(kube, ref, account));
@@ -118,7 +118,7 @@ async function checkTemporal(slipway: Slipway): Promise<string> {
   try {
     return `the namespace ${(await slipway.runs()).client.options.namespace} answers`;
   } catch (error) {
-    if (isProblem(error, 'TemporalUnreachable')) throw (await whyUnreachable(temporalSettings())) ?? error;
+    if (isProblem(error, 'TemporalUnreachable')) throw await diagnosed(error, temporalSettings());
     if (isProblem(error)) throw error;
     throw blocked('InvalidInput', `Cannot use Temporal's settings: ${messageOf(error)}`, {
       fix: 'Check the TEMPORAL_ variables and the files that they name.',

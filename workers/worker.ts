@@ -5,6 +5,7 @@ import { Runs } from '../activities/runs.js';
 import type { Lifecycle } from '../api/lifecycles.js';
 import { blocked, fault, messageOf } from '../api/problem.js';
 import { rowOf } from '../starters/status.js';
+import { diagnosed } from '../starters/temporal-diagnosis.js';
 import { connectTemporal, temporalSettings } from '../starters/temporal.js';
 import { watched } from '../starters/watches/index.js';
 import { Watcher } from '../starters/watches/watcher.js';
@@ -44,7 +45,11 @@ export async function runWorker(settings: Settings, stop: AbortSignal): Promise<
 
     // Machines must boot while Temporal is down, so a worker with routes waits for it. Any other says so and ends.
     const patiently: Patiently = (call) => (routes ? untilAnswered(call, context, stop) : call());
-    client = await patiently(() => connectTemporal(temporal));
+    client = await patiently(() =>
+      connectTemporal(temporal).catch(async (error: unknown) => {
+        throw await diagnosed(error, temporal);
+      }),
+    );
     const runs = new Runs(client);
     if (!(await patiently(() => runs.searchable())))
       log.warn("Running without search attributes: Temporal refuses to register slipway's");

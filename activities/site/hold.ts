@@ -1,7 +1,7 @@
 /** One Site holds a control plane's configuration. The record is in that cluster, where every Site that reaches it looks. */
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { configMaps, isObjectName, keyOf, type ConfigMap, type Kind } from '../../api/kubernetes.js';
+import { configMaps, isObjectName, keyOf, namespaceKind, type ConfigMap } from '../../api/kubernetes.js';
 import { blocked, isProblem } from '../../api/problem.js';
 import { sites } from '../../api/site.js';
 import type { NamespacedRef } from '../../api/targets.js';
@@ -11,8 +11,6 @@ import { withTenant } from '../tenant/access.js';
 import type { TenantDescription } from '../tenant/source.js';
 
 export const holdRef = { namespace: 'kube-system', name: 'slipway-site' };
-
-const namespaces: Kind = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces', namespaced: false };
 
 const holdSchema = z.object({
   site: z.object({ namespace: z.string().refine(isObjectName), name: z.string().refine(isObjectName) }),
@@ -69,7 +67,7 @@ function holdIn({ data }: ConfigMap): Hold | undefined {
 
 async function homeOf(management: Kube): Promise<string | undefined> {
   try {
-    return (await management.get(namespaces, { name: 'kube-system' }))?.metadata.uid;
+    return (await management.get(namespaceKind, { name: 'kube-system' }))?.metadata.uid;
   } catch (error) {
     if (isProblem(error, 'Forbidden')) return undefined;
     throw error;

@@ -84,6 +84,11 @@ test('worker and commands reach Temporal over mTLS, and not without the certific
     code: 1,
     stderr: expect.stringMatching(/Cannot reach Temporal.*TLS/),
   });
+  const worker = ['worker', '--lifecycles', 'catalog', '--health-listen', '127.0.0.1:0'];
+  expect(await stack.cli(worker, { env })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('it wants a client certificate that it trusts'),
+  });
   expect(await stack.cli(['sync', 'catalog/mutual'], { env: { ...env, ...cert } })).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('TEMPORAL_TLS_CLIENT_KEY_PATH'),

@@ -1,14 +1,20 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
-import { fault, messageOf, type Problem } from '../api/problem.js';
+import { fault, isProblem, type Problem } from '../api/problem.js';
+import { networkErrorCode } from '../clients/http.js';
 import type { TemporalSettings } from './temporal.js';
 
-const timeoutMs = 10_000;
+const timeoutMs = 4000;
 const untrusted = /CERT_|_CERT|UNABLE_TO_VERIFY/;
 
+/** The error of a failed connection, with its cause if that can be found. Looking takes up to 8 s. */
+export async function diagnosed(error: unknown, settings: TemporalSettings): Promise<unknown> {
+  return (isProblem(error, 'TemporalUnreachable') && (await whyUnreachable(settings))) || error;
+}
+
 /** gRPC says only that it could not connect. This goes the same way by hand, to find the step that fails. */
-export async function whyUnreachable({ options }: TemporalSettings): Promise<Problem | undefined> {
+async function whyUnreachable({ options }: TemporalSettings): Promise<Problem | undefined> {
   const url = URL.parse(`tcp://${options.address}`);
   if (!url) return undefined;
   const target = { host: url.hostname.replace(/^\[|]$/g, ''), port: Number(url.port || 7233) };
@@ -71,7 +77,7 @@ async function failureOf(socket: Socket, event: string): Promise<string | undefi
     await once(socket, event, { signal });
     return undefined;
   } catch (error) {
-    return signal.aborted ? 'ETIMEDOUT' : ((error as NodeJS.ErrnoException).code ?? messageOf(error));
+    return signal.aborted ? 'ETIMEDOUT' : networkErrorCode(error);
   } finally {
     socket.on('error', () => undefined).destroy();
   }
