@@ -9,6 +9,18 @@ groups:
         annotations:
           summary: '{{ $value }} {{ $labels.lifecycle }} objects have failed, and need a person'
           runbook_url: docs/runbook.md#slipwayobjectfailed
+      - alert: SlipwayPowerVSFailed
+        # The counter appears with the first failure, which `increase` alone would miss.
+        expr: >-
+          sum by (job, workflow_type) (
+          temporal_workflow_failed{job="slipway", workflow_type=~".*PowerVS.*"}
+          unless temporal_workflow_failed{job="slipway"} offset 1h
+          or increase(temporal_workflow_failed{job="slipway", workflow_type=~".*PowerVS.*"}[1h])
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'A {{ $labels.workflow_type }} run has failed in the last hour, and needs a person'
+          runbook_url: docs/runbook.md#slipwaypowervsfailed
       - alert: SlipwayWorkStuck
         expr: max by (job, lifecycle, state) (slipway_oldest_object_seconds{job="slipway", state=~"Pending|Working|Retrying|Waiting|Deleting"}) > 1800
         for: 5m

@@ -154,7 +154,7 @@ test('every alert links to an entry of the runbook', () => {
   expect(rules.map(({ annotations }: any) => annotations.runbook_url)).toEqual(entries);
 });
 
-test('a real Prometheus raises the alerts of a failed object and of a release without workers, and no other', async ({
+test('a real Prometheus raises the alerts of failed work and of a release without workers, and no other', async ({
   skip,
 }) => {
   const prometheus = whichProgram('prometheus');
@@ -190,8 +190,10 @@ test('a real Prometheus raises the alerts of a failed object and of a release wi
   await expectAlerts('slipway/alive SlipwayObjectFailed', 'slipway/dead SlipwayNoWorker');
 
   await stack.client.workflow.start('noSuchWorkflow', { taskQueue: 'slipway', workflowId: 'broken' });
+  await stack.client.workflow.start('destroyPowerVS', { taskQueue: 'slipway', workflowId: 'no-input' });
   await expectAlerts(
     'slipway/alive SlipwayObjectFailed',
+    'slipway/alive SlipwayPowerVSFailed',
     'slipway/alive SlipwayWorkflowTasksFailing',
     'slipway/dead SlipwayNoWorker',
   );
