@@ -12,6 +12,7 @@ import {
   servers,
   type BootConfig,
   type BootMode,
+  type PxeSettings,
   type Server,
   type ServerBootConfiguration,
 } from '../../api/pxe.js';
@@ -80,4 +81,9 @@ export function storedObjects(stores: Stores, ref: ObjectRef, modes: BootMode[])
 function secretNames(sbc: ServerBootConfiguration | undefined, children: Children): string[] {
   const users = sbc ? [sbc] : handMadeOf(children).map(([, child]) => child);
   return users.flatMap(({ spec }) => spec?.ignitionSecretRef?.name || []);
+}
+
+/** What the watch and the boot routes read. */
+export function bootKinds({ modes }: PxeSettings): Kind[] {
+  return [servers, serverBootConfigurations, secrets, ...modes.map((mode) => bootModes[mode].kind)];
 }

@@ -1,4 +1,4 @@
-import { storedObjects } from '../../activities/pxe/objects.js';
+import { bootKinds, storedObjects } from '../../activities/pxe/objects.js';
 import { judgeBoot, summarizeBoot } from '../../activities/pxe/state.js';
 import { keyOf, refOf, secrets, type KubeObject } from '../../api/kubernetes.js';
 import {
@@ -36,7 +36,7 @@ export function watchBootConfigurations(stores: Stores, settings: PxeSettings): 
 
   return {
     request: pxe.request,
-    ready: Promise.all([...all, stores.of(servers), stores.of(secrets)].map(({ ready }) => ready)),
+    ready: Promise.all(bootKinds(settings).map((kind) => stores.of(kind).ready)),
     refs: () => [...new Map(all.flatMap((store) => store.list().map(refOf)).map((ref) => [keyOf(ref), ref])).values()],
     onChange(touch) {
       const touching =

@@ -1,9 +1,9 @@
 import { layersServedBy, ownerOf } from '../../activities/pxe/children.js';
 import { saysReady } from '../../activities/pxe/conditions.js';
 import { rolesOf } from '../../activities/pxe/layers.js';
-import { alive } from '../../activities/pxe/objects.js';
+import { alive, bootKinds } from '../../activities/pxe/objects.js';
 import { addressIn, type LayerAddress } from '../../activities/pxe/urls.js';
-import { keyOf, secrets, type Secret, type Kind } from '../../api/kubernetes.js';
+import { keyOf, secrets, type Secret } from '../../api/kubernetes.js';
 import {
   bootModes,
   serverBootConfigurations,
@@ -121,9 +121,4 @@ export class BootDirectory {
       .get({ namespace: child.metadata.namespace, name: reference.name });
     return owner?.metadata.uid === reference.uid ? alive(owner) : undefined;
   }
-}
-
-/** What the boot routes read. */
-export function bootKinds({ modes }: PxeSettings): Kind[] {
-  return [servers, serverBootConfigurations, secrets, ...modes.map((mode) => bootModes[mode].kind)];
 }

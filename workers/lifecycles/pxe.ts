@@ -1,12 +1,11 @@
 import { revisionOf } from '../../activities/pxe/configuration.js';
 import { createPxeActivities, ImageResolver } from '../../activities/pxe/index.js';
-import { storedObjects } from '../../activities/pxe/objects.js';
+import { bootKinds, storedObjects } from '../../activities/pxe/objects.js';
 import { planWrites } from '../../activities/pxe/state.js';
 import { keyOf } from '../../api/kubernetes.js';
 import { serverBootConfigurations, type PxeSettings } from '../../api/pxe.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { watchBootConfigurations } from '../../starters/watches/pxe.js';
-import { bootKinds } from '../boot/directory.js';
 import { bootRoutes } from '../boot/routes.js';
 import type { LifecycleParts, WorkerContext } from '../context.js';
 import type { Settings } from '../flags/index.js';
