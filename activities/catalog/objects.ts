@@ -4,6 +4,7 @@ import { shorten } from '../../api/runs.js';
 import { hashOfText } from '../../clients/hash.js';
 import { exactJson } from '../../clients/yaml.js';
 import type { BundleEntry, ChannelEntry, DeprecationsEntry, PackageEntry } from './content/entries.js';
+import { detached } from './outline.js';
 
 export const annotations = {
   /** The entry's true name, which the object's may differ from. */
@@ -42,17 +43,23 @@ export function packageSpec(catalogSource: string, entry: PackageEntry, channels
   };
 }
 
+/** Shares no memory with the entry. The encoded values, which are most of it, are new already and so are not copied. */
 export function bundleSpec(catalogSource: string, entry: BundleEntry): object {
-  return {
-    catalogSource,
+  const properties = entry.properties.filter(({ type }) => type !== 'olm.bundle.object');
+  const { types, relatedImages, ...head } = detached({
     package: entry.package,
     image: entry.image,
-    properties: entry.properties
-      .filter(({ type }) => type !== 'olm.bundle.object')
-      .map(({ type, value }) => ({ type, value: Buffer.from(exactJson(value)).toString('base64') })),
-    relatedImages: entry.relatedImages
-      .toSorted(byText(({ image }) => image))
-      .map(({ name, image }) => ({ name, image })),
+    types: properties.map(({ type }) => type),
+    relatedImages: entry.relatedImages,
+  });
+  return {
+    catalogSource,
+    ...head,
+    properties: properties.map(({ value }, index) => ({
+      type: types[index],
+      value: Buffer.from(exactJson(value)).toString('base64'),
+    })),
+    relatedImages: relatedImages.toSorted(byText(({ image }) => image)).map(({ name, image }) => ({ name, image })),
   };
 }
 

@@ -140,7 +140,7 @@ async function* bundlesOf(
 ): AsyncGenerator<{ identity: Identity; spec: object }> {
   for await (const entry of entries) {
     if (!outline.add(entry) || entry.schema !== 'olm.bundle') continue;
-    yield detached({ identity: { package: entry.package, name: entry.name }, spec: bundleSpec(catalogSource, entry) });
+    yield { identity: detached({ package: entry.package, name: entry.name }), spec: bundleSpec(catalogSource, entry) };
   }
 }
 
