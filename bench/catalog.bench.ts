@@ -9,7 +9,7 @@ import { catalogSource, objectsOf } from '../test/catalog/support.js';
 import { hasDockerRegistry, NO_DOCKER_REGISTRY, startDockerRegistry } from '../test/support/registry.js';
 import { eventually, startStack, type Stack } from '../test/support/stack.js';
 import { hasUpstream, NO_UPSTREAM, readUpstreamCatalog } from '../test/support/upstream.js';
-import { figure, interleaved, median, timed } from './rounds.js';
+import { figure, interleaved, median, ROUNDS, timed } from './rounds.js';
 
 /** The community catalog, and copies of it under other names. */
 function communityTimes(copies: number) {
@@ -51,11 +51,12 @@ async function rawWrites({ cluster }: Stack, bodies: { path: string; body: Buffe
 const events = new Map<number, number>();
 
 test.for([
-  { copies: 1, limit: 1.5 },
-  { copies: 10, limit: 1.3 },
+  // A round of a few seconds is at the mercy of the machine's other work, so there are more of them.
+  { copies: 1, limit: 1.5, rounds: 3 * ROUNDS },
+  { copies: 10, limit: 1.3, rounds: ROUNDS },
 ])(
   'the community catalog times $copies, against raw writes of the same objects',
-  async ({ copies, limit }, { skip, onTestFinished }) => {
+  async ({ copies, limit, rounds }, { skip, onTestFinished }) => {
     skip(!hasUpstream, NO_UPSTREAM);
     skip(!hasDockerRegistry, NO_DOCKER_REGISTRY);
     const registry = await startDockerRegistry();
@@ -109,10 +110,14 @@ test.for([
       return ms;
     }
 
-    const ms = await interleaved(`catalog: ${778 * copies} objects, ms`, {
-      slipway: () => onFreshStack(slipway),
-      raw: () => onFreshStack((stack) => rawWrites(stack, bodies)),
-    });
+    const ms = await interleaved(
+      `catalog: ${778 * copies} objects, ms`,
+      {
+        slipway: () => onFreshStack(slipway),
+        raw: () => onFreshStack((stack) => rawWrites(stack, bodies)),
+      },
+      rounds,
+    );
     events.set(copies, median(seen.events));
     expect.soft(figure('times the raw time', ms.slipway / ms.raw, limit)).toBeLessThanOrEqual(limit);
     expect.soft(figure("the worker's peak MB", seen.peakMb, 600)).toBeLessThan(600);
