@@ -1,7 +1,7 @@
 import type { CatalogActivities } from '../activities/catalog/index.js';
 import { syncCatalogSpec, type CatalogInput, type CatalogResult, type CatalogWrites } from '../api/catalog.js';
-import { reconcile } from './reconcile.js';
-import { activitiesOf } from './run.js';
+import { reconcile } from './engine/reconcile.js';
+import { activitiesOf } from './engine/run.js';
 
 const steps = activitiesOf<CatalogActivities>();
 

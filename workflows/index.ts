@@ -1,4 +1,4 @@
-export { changed, pause, progress, resume } from './messages.js';
+export { changed, pause, progress, resume } from './engine/messages.js';
 
 export { syncCatalog } from './catalog.js';
 export { destroyPowerVS, provisionPowerVS, removePowerVSBootstrap } from './powervs.js';

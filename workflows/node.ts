@@ -1,8 +1,8 @@
 import type { NodeActivities } from '../activities/node/index.js';
 import { provisionNodeSpec, type NodeInput, type NodeResult, type SeenHost } from '../api/node.js';
 import { blocked, fault, type Problem } from '../api/problem.js';
-import { reconcile } from './reconcile.js';
-import { activitiesOf } from './run.js';
+import { reconcile } from './engine/reconcile.js';
+import { activitiesOf } from './engine/run.js';
 
 const steps = activitiesOf<NodeActivities>();
 

@@ -1,8 +1,8 @@
 import type { Changes, PowerVSCluster, PowerVSResult } from '../api/powervs.js';
 import type { WorkflowSpec } from '../api/runs.js';
-import { factsOf } from './failures.js';
-import { reconcile } from './reconcile.js';
-import type { Activity, Run } from './run.js';
+import { factsOf } from './engine/failures.js';
+import { reconcile } from './engine/reconcile.js';
+import type { Activity, Run } from './engine/run.js';
 
 /** What a run keeps from one pass to the next. */
 interface Memory extends Changes {

@@ -1,8 +1,8 @@
 import type { PxeActivities } from '../activities/pxe/index.js';
 import { Problem } from '../api/problem.js';
 import { preparePxeBootSpec, type PxeInput, type PxeResult } from '../api/pxe.js';
-import { reconcile } from './reconcile.js';
-import { activitiesOf } from './run.js';
+import { reconcile } from './engine/reconcile.js';
+import { activitiesOf } from './engine/run.js';
 
 const steps = activitiesOf<PxeActivities>();
 

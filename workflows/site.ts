@@ -5,10 +5,10 @@ import { fault, Problem, waiting } from '../api/problem.js';
 import { bringUpSiteSpec, type Round, type SeenSite, type SiteResult } from '../api/site.js';
 import type { NamespacedRef } from '../api/targets.js';
 import type { TenantResult } from '../api/tenant.js';
-import { Children, runChild, tell } from './children.js';
-import { factsOf } from './failures.js';
-import { reconcile } from './reconcile.js';
-import { activitiesOf, type Run } from './run.js';
+import { Children, runChild, tell } from './engine/children.js';
+import { factsOf } from './engine/failures.js';
+import { reconcile } from './engine/reconcile.js';
+import { activitiesOf, type Run } from './engine/run.js';
 
 const steps = activitiesOf<SiteActivities>();
 

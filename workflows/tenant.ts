@@ -1,7 +1,7 @@
 import type { TenantActivities } from '../activities/tenant/index.js';
 import { configureTenantSpec, type Repair, type TenantInput, type TenantResult } from '../api/tenant.js';
-import { reconcile } from './reconcile.js';
-import { activitiesOf } from './run.js';
+import { reconcile } from './engine/reconcile.js';
+import { activitiesOf } from './engine/run.js';
 
 const steps = activitiesOf<TenantActivities>();
 

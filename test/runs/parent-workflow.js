@@ -5,8 +5,8 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import { runChild } from '../../dist/workflows/children.js';
-import { changed } from '../../dist/workflows/messages.js';
+import { runChild } from '../../dist/workflows/engine/children.js';
+import { changed } from '../../dist/workflows/engine/messages.js';
 
 const { signal } = proxyLocalActivities({ startToCloseTimeout: '1m' });
 

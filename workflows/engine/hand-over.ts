@@ -1,8 +1,8 @@
 import { defineSearchAttributeKey } from '@temporalio/common';
 import { getExternalWorkflowHandle, proxyActivities, setHandler, workflowInfo } from '@temporalio/workflow';
-import type { HandOverActivities } from '../activities/hand-over.js';
-import { workflowQueue } from '../api/lifecycles.js';
-import { shorten, type Gone, type Progress, type RunRequest } from '../api/runs.js';
+import type { HandOverActivities } from '../../activities/hand-over.js';
+import { workflowQueue } from '../../api/lifecycles.js';
+import { shorten, type Gone, type Progress, type RunRequest } from '../../api/runs.js';
 import { display, isSearchable, makeSearchable } from './display.js';
 import { factsOf, failureOf } from './failures.js';
 import { changed, pause, progress, resume } from './messages.js';

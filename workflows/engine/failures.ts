@@ -1,5 +1,5 @@
 import { ActivityFailure, ApplicationFailure, ChildWorkflowFailure, TimeoutFailure } from '@temporalio/workflow';
-import { explain, isProblem, type ProblemFacts } from '../api/problem.js';
+import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
 
 /**
  * What went wrong in a step. Anything else is thrown on: a cancellation ends the run, and a bug in workflow code keeps

@@ -1,7 +1,7 @@
 import { continueAsNew, workflowInfo } from '@temporalio/workflow';
-import type { Backoff } from '../api/backoff.js';
-import { parseInput } from '../api/input.js';
-import { requestFor, type Seen, type WorkflowSpec } from '../api/runs.js';
+import type { Backoff } from '../../api/backoff.js';
+import { parseInput } from '../../api/input.js';
+import { requestFor, type Seen, type WorkflowSpec } from '../../api/runs.js';
 import { factsOf, failureOf } from './failures.js';
 import { becomeSearchable, handOver } from './hand-over.js';
 import { Run, type Report } from './run.js';

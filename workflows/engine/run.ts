@@ -7,11 +7,11 @@ import {
   type ActivityFunctionWithOptions,
   type ActivityInterfaceFor,
 } from '@temporalio/workflow';
-import { defaultBackoff, delayMs, type Backoff } from '../api/backoff.js';
-import { activityQueue } from '../api/lifecycles.js';
-import { blocked, explain, fault, pauseOf, Problem, type ProblemFacts } from '../api/problem.js';
-import { shorten, type Progress, type RunRequest, type Seen, type StepProgress } from '../api/runs.js';
-import { siteAbove, workerLifecycleOf } from '../api/targets.js';
+import { defaultBackoff, delayMs, type Backoff } from '../../api/backoff.js';
+import { activityQueue } from '../../api/lifecycles.js';
+import { blocked, explain, fault, pauseOf, Problem, type ProblemFacts } from '../../api/problem.js';
+import { shorten, type Progress, type RunRequest, type Seen, type StepProgress } from '../../api/runs.js';
+import { siteAbove, workerLifecycleOf } from '../../api/targets.js';
 import { display } from './display.js';
 import { factsOf } from './failures.js';
 import { changed, pause, progress, resume } from './messages.js';

@@ -1,5 +1,5 @@
 import { defineQuery, defineSignal } from '@temporalio/workflow';
-import type { Progress, Seen } from '../api/runs.js';
+import type { Progress, Seen } from '../../api/runs.js';
 
 /**
  * Look again, also out of a backoff. A signal and not an update, because `signalWithStart` also starts a run. A watch

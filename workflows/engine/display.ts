@@ -1,6 +1,6 @@
 import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
-import { searchAttributeNames, shorten, type Progress, type RunRequest } from '../api/runs.js';
+import { searchAttributeNames, shorten, type Progress, type RunRequest } from '../../api/runs.js';
 
 const keys = {
   lifecycle: defineSearchAttributeKey(searchAttributeNames.lifecycle, 'KEYWORD'),

@@ -1,7 +1,7 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { CancellationScope, getExternalWorkflowHandle, isCancellation, sleep, startChild } from '@temporalio/workflow';
-import { workflowQueue } from '../api/lifecycles.js';
-import { shorten, type RunRequest, type Seen } from '../api/runs.js';
+import { workflowQueue } from '../../api/lifecycles.js';
+import { shorten, type RunRequest, type Seen } from '../../api/runs.js';
 import { searchAttributesFor } from './display.js';
 import { joinAndFollow } from './hand-over.js';
 import { changed } from './messages.js';
