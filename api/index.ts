@@ -1,9 +1,9 @@
-import { syncCatalogSpec } from './catalog.js';
-import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from './powervs.js';
-import { preparePxeBootSpec } from './pxe.js';
-import { provisionNodeSpec } from './node.js';
-import { bringUpSiteSpec } from './site.js';
-import { configureTenantSpec } from './tenant.js';
+import { syncCatalogSpec } from './catalog/index.js';
+import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from './powervs/index.js';
+import { preparePxeBootSpec } from './pxe/index.js';
+import { provisionNodeSpec } from './node/index.js';
+import { bringUpSiteSpec } from './site/index.js';
+import { configureTenantSpec } from './tenant/index.js';
 
 /** Every workflow type, by name. */
 export const workflowSpecs = {
@@ -18,9 +18,9 @@ export const workflowSpecs = {
 };
 
 // The types that the package exports. The others are the steps' own business, and free to change.
-export type { CatalogInput, CatalogResult } from './catalog.js';
-export type { NodeInput, NodeResult } from './node.js';
-export type { DestroyInput, PowerVSResult, ProvisionInput, RemoveBootstrapInput } from './powervs.js';
-export type { PxeInput, PxeResult } from './pxe.js';
-export type { Site, SiteResult, SiteSpec, SiteStatus } from './site.js';
-export type { TenantInput, TenantResult } from './tenant.js';
+export type { CatalogInput, CatalogResult } from './catalog/index.js';
+export type { NodeInput, NodeResult } from './node/index.js';
+export type { DestroyInput, PowerVSResult, ProvisionInput, RemoveBootstrapInput } from './powervs/index.js';
+export type { PxeInput, PxeResult } from './pxe/index.js';
+export type { Site, SiteResult, SiteSpec, SiteStatus } from './site/index.js';
+export type { TenantInput, TenantResult } from './tenant/index.js';

@@ -2,7 +2,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Pool } from 'undici';
 import { expect, test } from 'vitest';
-import { bundles, catalogSources, packages } from '../api/catalog.js';
+import { bundles, catalogSources, packages } from '../api/catalog/index.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
 import { pathOf } from '../clients/kubernetes/index.js';
 import { catalogSource, objectsOf } from '../test/catalog/support.js';

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { kkInstances } from '../api/node-objects.js';
+import { kkInstances } from '../api/node/objects.js';
 import { withSession } from '../clients/ssh/session.js';
 import { sh } from '../clients/ssh/shell.js';
 import { uploadFile } from '../clients/ssh/upload.js';

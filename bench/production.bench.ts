@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { serverBootConfigurations, servers } from '../api/pxe.js';
+import { serverBootConfigurations, servers } from '../api/pxe/index.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
 import { catalogFiles, catalogSource, packageEntries, versions } from '../test/catalog/support.js';
 import { configuration, idOf, pushOs, refTo, secret, server, workerArgs } from '../test/pxe/site.js';

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ownerReferenceTo, timestamp, type Kind, type KubeObject } from '../api/kubernetes.js';
 import { statusAnnotation } from '../api/outcome.js';
-import { ipxeBootConfigs, serverBootConfigurations, servers } from '../api/pxe.js';
+import { ipxeBootConfigs, serverBootConfigurations, servers } from '../api/pxe/index.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
 import { Stores } from '../clients/kubernetes/index.js';
 import {

@@ -32,7 +32,7 @@ writeFileSync(path('dist/workflows/on-demand.cjs'), `module.exports = {\n${gette
 
 // api/ is pure, so it is evaluated once for all runs: building its schemas would be the largest cost of a short run. The
 // SDK deep-freezes what is preloaded, which schemas do not bear, but it stops at an object that is frozen already.
-const preloads = readdirSync(path('dist/api'))
+const preloads = readdirSync(path('dist/api'), { recursive: true, encoding: 'utf8' })
   .filter((name) => name.endsWith('.js'))
   .map((name) => `Object.freeze(require('../api/${name}'));\n`);
 // The same for zod's own patterns, such as that of an IP address: it sets their lastIndex at every use.

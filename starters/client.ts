@@ -6,7 +6,7 @@ import { parseInput } from '../api/input.js';
 import { keyOf, type KubeObject } from '../api/kubernetes.js';
 import { activityQueue } from '../api/lifecycles.js';
 import { isPaused, pausedAnnotation } from '../api/outcome.js';
-import { dryRunSuffix } from '../api/powervs.js';
+import { dryRunSuffix } from '../api/powervs/index.js';
 import { blocked, isProblem, pauseOf, Problem, type ProblemFacts } from '../api/problem.js';
 import { requestFor, type RunRequest, type WorkflowSpec } from '../api/runs.js';
 import { isSitePart, parseId, siteAbove, workerLifecycleOf } from '../api/targets.js';

@@ -4,7 +4,7 @@ import { defaultPayloadConverter } from '@temporalio/common';
 import { factsOfFailedRun, orElse } from '../activities/runs.js';
 import { refOf, type Kind, type KubeObject } from '../api/kubernetes.js';
 import { isPaused, outcomeOf, type Summary } from '../api/outcome.js';
-import type { PowerVSResult } from '../api/powervs.js';
+import type { PowerVSResult } from '../api/powervs/index.js';
 import { isProblem, pauseOf, type ProblemFacts } from '../api/problem.js';
 import type { Progress } from '../api/runs.js';
 import { isSitePart, parseId } from '../api/targets.js';

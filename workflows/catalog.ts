@@ -1,5 +1,5 @@
 import type { CatalogActivities } from '../activities/catalog/index.js';
-import { syncCatalogSpec, type CatalogInput, type CatalogResult, type CatalogWrites } from '../api/catalog.js';
+import { syncCatalogSpec, type CatalogInput, type CatalogResult, type CatalogWrites } from '../api/catalog/index.js';
 import { reconcile } from './engine/reconcile.js';
 import { activitiesOf } from './engine/run.js';
 

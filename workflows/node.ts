@@ -1,5 +1,5 @@
 import type { NodeActivities } from '../activities/node/index.js';
-import { provisionNodeSpec, type NodeInput, type NodeResult, type SeenHost } from '../api/node.js';
+import { provisionNodeSpec, type NodeInput, type NodeResult, type SeenHost } from '../api/node/index.js';
 import { blocked, fault, type Problem } from '../api/problem.js';
 import { reconcile } from './engine/reconcile.js';
 import { activitiesOf } from './engine/run.js';

@@ -1,4 +1,4 @@
-import type { Changes, PowerVSCluster, PowerVSResult } from '../api/powervs.js';
+import type { Changes, PowerVSCluster, PowerVSResult } from '../api/powervs/index.js';
 import type { WorkflowSpec } from '../api/runs.js';
 import { factsOf } from './engine/failures.js';
 import { reconcile } from './engine/reconcile.js';

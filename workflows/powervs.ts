@@ -1,8 +1,8 @@
 import type { z } from 'zod';
 import type { PowerVSActivities } from '../activities/powervs/index.js';
-import type { destroyInput, provisionInput, removeBootstrapInput } from '../api/powervs-input.js';
-import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from '../api/powervs.js';
-import type { Bootstrap, Infrastructure, PowerVSResult, ProvisionInput } from '../api/powervs.js';
+import type { destroyInput, provisionInput, removeBootstrapInput } from '../api/powervs/input.js';
+import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from '../api/powervs/index.js';
+import type { Bootstrap, Infrastructure, PowerVSResult, ProvisionInput } from '../api/powervs/index.js';
 import { runPowerVS, type Steps } from './powervs-steps.js';
 import { activitiesOf } from './engine/run.js';
 

@@ -1,6 +1,6 @@
 import type { PxeActivities } from '../activities/pxe/index.js';
 import { Problem } from '../api/problem.js';
-import { preparePxeBootSpec, type PxeInput, type PxeResult } from '../api/pxe.js';
+import { preparePxeBootSpec, type PxeInput, type PxeResult } from '../api/pxe/index.js';
 import { reconcile } from './engine/reconcile.js';
 import { activitiesOf } from './engine/run.js';
 

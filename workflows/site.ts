@@ -2,9 +2,9 @@ import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/w
 import type { SiteActivities } from '../activities/site/index.js';
 import { delayMs } from '../api/backoff.js';
 import { fault, Problem, waiting } from '../api/problem.js';
-import { bringUpSiteSpec, type Round, type SeenSite, type SiteResult } from '../api/site.js';
+import { bringUpSiteSpec, type Round, type SeenSite, type SiteResult } from '../api/site/index.js';
 import type { NamespacedRef } from '../api/targets.js';
-import type { TenantResult } from '../api/tenant.js';
+import type { TenantResult } from '../api/tenant/index.js';
 import { Children, runChild, tell } from './engine/children.js';
 import { factsOf } from './engine/failures.js';
 import { reconcile } from './engine/reconcile.js';

@@ -1,5 +1,5 @@
 import type { TenantActivities } from '../activities/tenant/index.js';
-import { configureTenantSpec, type Repair, type TenantInput, type TenantResult } from '../api/tenant.js';
+import { configureTenantSpec, type Repair, type TenantInput, type TenantResult } from '../api/tenant/index.js';
 import { reconcile } from './engine/reconcile.js';
 import { activitiesOf } from './engine/run.js';
 

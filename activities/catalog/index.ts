@@ -1,4 +1,4 @@
-import { catalogSources, type Catalog, type CatalogInput, type Publication } from '../../api/catalog.js';
+import { catalogSources, type Catalog, type CatalogInput, type Publication } from '../../api/catalog/index.js';
 import { outcomeOf } from '../../api/outcome.js';
 import { blocked, waiting, type ProblemFacts } from '../../api/problem.js';
 import { isSitePart } from '../../api/targets.js';

@@ -1,4 +1,4 @@
-import { catalogSources } from '../../api/catalog.js';
+import { catalogSources } from '../../api/catalog/index.js';
 import type { KubeObject, OwnerReference } from '../../api/kubernetes.js';
 import { shorten } from '../../api/runs.js';
 import { hashOfText } from '../../clients/hash.js';

@@ -5,7 +5,7 @@ import {
   type Catalog,
   type CatalogWrites,
   type Publication,
-} from '../../api/catalog.js';
+} from '../../api/catalog/index.js';
 import { isProblem } from '../../api/problem.js';
 import { shorten } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';

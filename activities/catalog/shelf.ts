@@ -1,4 +1,4 @@
-import { catalogSources, type Catalog, type CatalogWrites } from '../../api/catalog.js';
+import { catalogSources, type Catalog, type CatalogWrites } from '../../api/catalog/index.js';
 import type { Kind, KubeObject } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';

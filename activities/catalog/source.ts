@@ -6,7 +6,7 @@ import {
   type CatalogInput,
   type CatalogOutcome,
   type CatalogSource,
-} from '../../api/catalog.js';
+} from '../../api/catalog/index.js';
 import { parseDuration } from '../../api/duration.js';
 import { timestamp, withCondition } from '../../api/kubernetes.js';
 import { dated, isPaused, statusAnnotation, storedOutcome } from '../../api/outcome.js';

@@ -1,4 +1,4 @@
-import type { CatalogSource } from '../../api/catalog.js';
+import type { CatalogSource } from '../../api/catalog/index.js';
 import type { KubeObject } from '../../api/kubernetes.js';
 import { isPaused, isSettled, summaryOf, type Summary, type Verdict } from '../../api/outcome.js';
 import { fingerprintOf, ownerOf } from './objects.js';

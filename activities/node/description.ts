@@ -1,6 +1,6 @@
 import { parseInput } from '../../api/input.js';
 import type { Secret } from '../../api/kubernetes.js';
-import { hostSpecSchema, type GivenHostSpec, type HostSpec } from '../../api/node-host.js';
+import { hostSpecSchema, type GivenHostSpec, type HostSpec } from '../../api/node/host.js';
 import { waiting } from '../../api/problem.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
 import { nameOfAddress, type SshAddress, type SshLogin } from '../../clients/ssh/connect.js';

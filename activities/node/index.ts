@@ -1,4 +1,4 @@
-import type { NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node.js';
+import type { NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node/index.js';
 import type { ProblemFacts } from '../../api/problem.js';
 import { asActivities, type StepContext } from '../steps.js';
 import type { Downloader } from './downloader.js';

@@ -1,6 +1,6 @@
 /** The host's Node object. */
-import { nodeAddresses, type HostSpec } from '../../api/node-host.js';
-import { nodes, type KubeNode } from '../../api/node-objects.js';
+import { nodeAddresses, type HostSpec } from '../../api/node/host.js';
+import { nodes, type KubeNode } from '../../api/node/objects.js';
 import { blocked } from '../../api/problem.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { TargetCluster } from './source.js';

@@ -1,7 +1,7 @@
 /** The steps of the node lifecycle, as plain functions. Each opens one SSH connection, and can be run again. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { installPhases, type InstallPhase } from '../../api/node-host.js';
-import type { NodeHealth, RemainingWork, SeenHost } from '../../api/node.js';
+import { installPhases, type InstallPhase } from '../../api/node/host.js';
+import type { NodeHealth, RemainingWork, SeenHost } from '../../api/node/index.js';
 import { fault, isProblem, waiting } from '../../api/problem.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { scanHostKey } from '../../clients/ssh/connect.js';

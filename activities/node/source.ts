@@ -1,6 +1,6 @@
-import type { Phase } from '../../api/node-host.js';
-import type { KubeNode } from '../../api/node-objects.js';
-import type { NodeInput, SeenHost } from '../../api/node.js';
+import type { Phase } from '../../api/node/host.js';
+import type { KubeNode } from '../../api/node/objects.js';
+import type { NodeInput, SeenHost } from '../../api/node/index.js';
 import type { ProblemFacts } from '../../api/problem.js';
 import type { KubeContext } from '../../clients/kubernetes/index.js';
 import type { HostKey } from '../../clients/ssh/host-keys.js';

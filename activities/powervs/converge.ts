@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { delayMs } from '../../api/backoff.js';
-import type { Changes, PowerVSCluster } from '../../api/powervs.js';
+import type { Changes, PowerVSCluster } from '../../api/powervs/index.js';
 import { waiting } from '../../api/problem.js';
 import { hasStatus, type IbmCloud } from '../../clients/ibmcloud/index.js';
 

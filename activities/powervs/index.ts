@@ -10,7 +10,7 @@ import type {
   ProvisionInput,
   RemoveBootstrapInput,
   WorkspaceRef,
-} from '../../api/powervs.js';
+} from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import type { IbmAccount } from '../../clients/ibmcloud/index.js';
 import { orElse } from '../runs.js';

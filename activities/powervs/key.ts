@@ -1,5 +1,5 @@
-import { keyIdentity } from '../../api/powervs-input.js';
-import type { Changes, DestroyInput, ProvisionInput } from '../../api/powervs.js';
+import { keyIdentity } from '../../api/powervs/input.js';
+import type { Changes, DestroyInput, ProvisionInput } from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import { converge, type Work } from './converge.js';
 import { findWorkspace } from './lookup.js';

@@ -1,11 +1,11 @@
-import { guestsNamespace as namespace, powerClusters, powerImages, powerMachines } from '../../api/powervs.js';
+import { guestsNamespace as namespace, powerClusters, powerImages, powerMachines } from '../../api/powervs/index.js';
 import type {
   Bootstrap,
   IBMPowerVSMachine,
   Infrastructure,
   ProvisionInput,
   RemoveBootstrapInput,
-} from '../../api/powervs.js';
+} from '../../api/powervs/index.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { namesOf } from './names.js';

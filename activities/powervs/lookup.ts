@@ -1,6 +1,6 @@
 // Finds a cluster's things in IBM Cloud. `find…` gives undefined for what is not there; `require…` fails.
-import { vpcRegionOf } from '../../api/powervs-regions.js';
-import type { DnsZone, Infrastructure, PowerVSCluster, WorkspaceRef } from '../../api/powervs.js';
+import { vpcRegionOf } from '../../api/powervs/regions.js';
+import type { DnsZone, Infrastructure, PowerVSCluster, WorkspaceRef } from '../../api/powervs/index.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import {
   resourceIds,

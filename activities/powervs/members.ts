@@ -1,4 +1,4 @@
-import type { Changes } from '../../api/powervs.js';
+import type { Changes } from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import { unlessGone, type LoadBalancer } from '../../clients/ibmcloud/index.js';
 import { convergeSlowly, type Plan, type Work } from './converge.js';

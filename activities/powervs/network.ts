@@ -1,4 +1,4 @@
-import type { Changes, DnsZone } from '../../api/powervs.js';
+import type { Changes, DnsZone } from '../../api/powervs/index.js';
 import { waiting } from '../../api/problem.js';
 import { unlessGone } from '../../clients/ibmcloud/index.js';
 import { converge, type Work } from './converge.js';

@@ -6,8 +6,8 @@ import type {
   IBMPowerVSMachine,
   Infrastructure,
   ProvisionInput,
-} from '../../api/powervs.js';
-import { guestsNamespace } from '../../api/powervs.js';
+} from '../../api/powervs/index.js';
+import { guestsNamespace } from '../../api/powervs/index.js';
 import { blocked, waiting } from '../../api/problem.js';
 import { namesOf } from './names.js';
 

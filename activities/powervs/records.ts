@@ -1,5 +1,5 @@
-import { vpcRegions } from '../../api/powervs-regions.js';
-import type { Changes, DnsZone, Infrastructure, PowerVSCluster, ProvisionInput } from '../../api/powervs.js';
+import { vpcRegions } from '../../api/powervs/regions.js';
+import type { Changes, DnsZone, Infrastructure, PowerVSCluster, ProvisionInput } from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import { plainName, unlessGone, type Cname, type DnsRecord, type LoadBalancer } from '../../clients/ibmcloud/index.js';
 import { converge, type Work, type Write } from './converge.js';

@@ -1,5 +1,5 @@
 import ipaddr from 'ipaddr.js';
-import type { Changes, ProvisionInput } from '../../api/powervs.js';
+import type { Changes, ProvisionInput } from '../../api/powervs/index.js';
 import { unlessGone, type Named, type Rule } from '../../clients/ibmcloud/index.js';
 import { converge, type Work, type Write } from './converge.js';
 import { vpcAmong } from './lookup.js';

@@ -11,7 +11,7 @@ import {
   type Layers,
   type PxeSettings,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import { parseReference } from '../../clients/oci/index.js';
 import { rolesOf, suffice } from './layers.js';
 import { addressIn, baseOf, isLayerOf, layerUrl, urlFields } from './urls.js';

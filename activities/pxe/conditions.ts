@@ -7,7 +7,7 @@ import {
   type BootMode,
   type BootStatus,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import { isPayloadProblem } from './payload.js';
 
 type Finding = Pick<Condition, 'status' | 'reason' | 'message'>;

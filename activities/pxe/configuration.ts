@@ -9,7 +9,7 @@ import {
   type PxeSettings,
   type Server,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import { hashOf } from '../../clients/hash.js';
 import { layersServedBy } from './children.js';
 import { conditionOf, saysReady } from './conditions.js';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { withCondition } from '../../api/kubernetes.js';
 import { explain, type ProblemFacts } from '../../api/problem.js';
-import type { BootConfig, BootMode, BootStatus } from '../../api/pxe.js';
+import type { BootConfig, BootMode, BootStatus } from '../../api/pxe/index.js';
 import { childStatusChange } from './children.js';
 import { handMadeOf, type BootObjects } from './objects.js';
 import { payloadOf } from './payload.js';

@@ -1,5 +1,5 @@
 import { Problem, type ProblemFacts } from '../../api/problem.js';
-import type { BootConfiguration, BootImage, HandMade, PxeInput, PxeSettings } from '../../api/pxe.js';
+import type { BootConfiguration, BootImage, HandMade, PxeInput, PxeSettings } from '../../api/pxe/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { asActivities, type StepContext } from '../steps.js';
 import { describeConfiguration } from './configuration.js';

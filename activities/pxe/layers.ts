@@ -1,5 +1,5 @@
 import { waiting } from '../../api/problem.js';
-import { bootModes, type BootMode, type Layers, type Role } from '../../api/pxe.js';
+import { bootModes, type BootMode, type Layers, type Role } from '../../api/pxe/index.js';
 import { selectPlatform, type Descriptor, type ImageIndex, type ImageManifest } from '../../clients/oci/index.js';
 
 const ironcore = 'application/vnd.ironcore.image';

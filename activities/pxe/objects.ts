@@ -15,7 +15,7 @@ import {
   type PxeSettings,
   type Server,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import type { Kube, Stores } from '../../clients/kubernetes/index.js';
 import { ownerOf } from './children.js';
 

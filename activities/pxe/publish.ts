@@ -13,7 +13,7 @@ import {
   type PxeOutcome,
   type PxeSettings,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import { hasStatus, type Kube, type WriteOptions } from '../../clients/kubernetes/index.js';
 import { childChange, childStatusChange } from './children.js';
 import { statusChange, type Standing } from './conditions.js';

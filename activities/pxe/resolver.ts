@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isProblem, Problem } from '../../api/problem.js';
-import type { BootConfiguration, BootImage, BootMode, Layers, PxeSettings } from '../../api/pxe.js';
+import type { BootConfiguration, BootImage, BootMode, Layers, PxeSettings } from '../../api/pxe/index.js';
 import { formatReference, pinReference, type OciClient, type Reference } from '../../clients/oci/index.js';
 import { SharedCalls } from '../../clients/shared-calls.js';
 import { chooseEntry, pickLayers, rolesOf, suffice } from './layers.js';

@@ -7,7 +7,7 @@ import {
   type BootImage,
   type PxeSettings,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import type { Seen } from '../../api/runs.js';
 import { hashOf } from '../../clients/hash.js';
 import { childChange, childStatusChange } from './children.js';

@@ -1,5 +1,5 @@
 import { blocked, isProblem } from '../../api/problem.js';
-import type { BootConfigSpec, PxeSettings, Role } from '../../api/pxe.js';
+import type { BootConfigSpec, PxeSettings, Role } from '../../api/pxe/index.js';
 import { isDigest, parseReference, type Reference } from '../../clients/oci/index.js';
 
 /** What the URL of a layer says. */

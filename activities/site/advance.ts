@@ -1,10 +1,10 @@
 /** One round over a Site: look at every machine, write the orders that are due, and put it all into the status. */
 import { configMaps, secrets, timestamp } from '../../api/kubernetes.js';
-import { nodes, type KubeNode } from '../../api/node-objects.js';
-import { provisionNodeSpec } from '../../api/node.js';
+import { nodes, type KubeNode } from '../../api/node/objects.js';
+import { provisionNodeSpec } from '../../api/node/index.js';
 import { outcomeOf } from '../../api/outcome.js';
 import { isProblem, type ProblemFacts } from '../../api/problem.js';
-import { preparePxeBootSpec } from '../../api/pxe.js';
+import { preparePxeBootSpec } from '../../api/pxe/index.js';
 import { requestFor, type RunRequest } from '../../api/runs.js';
 import {
   retryAnnotation,
@@ -16,7 +16,7 @@ import {
   type Round,
   type RoundEnd,
   type Site,
-} from '../../api/site.js';
+} from '../../api/site/index.js';
 import { idOf, type NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hashOf } from '../../clients/hash.js';

@@ -1,8 +1,8 @@
 import { ownerReferenceTo, refOf } from '../../api/kubernetes.js';
 import type { Summary } from '../../api/outcome.js';
 import { isProblem } from '../../api/problem.js';
-import { serverBootConfigurations, type ServerBootConfiguration } from '../../api/pxe.js';
-import { siteLabel, type Machine, type Site } from '../../api/site.js';
+import { serverBootConfigurations, type ServerBootConfiguration } from '../../api/pxe/index.js';
+import { siteLabel, type Machine, type Site } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hashOf } from '../../clients/hash.js';

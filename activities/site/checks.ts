@@ -2,8 +2,8 @@
 import { isIPv4 } from 'node:net';
 import { configMaps, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
-import { serverBootConfigurations, servers, type Server } from '../../api/pxe.js';
-import { siteLabel, sites, type Machine, type Site } from '../../api/site.js';
+import { serverBootConfigurations, servers, type Server } from '../../api/pxe/index.js';
+import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { parseReference } from '../../clients/oci/index.js';
 import { nameOfAddress } from '../../clients/ssh/connect.js';

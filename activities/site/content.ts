@@ -1,9 +1,9 @@
 /** What a Site puts into its new cluster: manifests and catalogs. */
-import { catalogSources, syncCatalogSpec } from '../../api/catalog.js';
+import { catalogSources, syncCatalogSpec } from '../../api/catalog/index.js';
 import { configMaps, keyOf, type Kind } from '../../api/kubernetes.js';
 import { isProblem, waiting } from '../../api/problem.js';
 import { requestFor, type RunRequest } from '../../api/runs.js';
-import { siteLabel, type PartRow, type Site } from '../../api/site.js';
+import { siteLabel, type PartRow, type Site } from '../../api/site/index.js';
 import { applyManifests, parseManifests, type Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
 import { summarizeCatalog } from '../catalog/state.js';
 import { configMapsOf, refOfSite } from './object.js';

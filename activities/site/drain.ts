@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { keyOf, pods, type Pod } from '../../api/kubernetes.js';
-import { nodes, type KubeNode } from '../../api/node-objects.js';
+import { nodes, type KubeNode } from '../../api/node/objects.js';
 import { waiting } from '../../api/problem.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hasStatus, pathOf, type Kube } from '../../clients/kubernetes/index.js';

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { configMaps, isObjectName, keyOf, namespaceKind, type ConfigMap } from '../../api/kubernetes.js';
 import { blocked, isProblem } from '../../api/problem.js';
-import { sites } from '../../api/site.js';
+import { sites } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { hashOf } from '../../clients/hash.js';
 import type { Kube } from '../../clients/kubernetes/index.js';

@@ -1,9 +1,9 @@
 import { configMaps, refOf } from '../../api/kubernetes.js';
 import { outcomeOf } from '../../api/outcome.js';
 import { fault, isProblem, type ProblemFacts } from '../../api/problem.js';
-import { serverBootConfigurations } from '../../api/pxe.js';
+import { serverBootConfigurations } from '../../api/pxe/index.js';
 import type { RunRequest } from '../../api/runs.js';
-import { sites, type Round, type RoundEnd, type SeenSite } from '../../api/site.js';
+import { sites, type Round, type RoundEnd, type SeenSite } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';

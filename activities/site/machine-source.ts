@@ -1,11 +1,11 @@
 /** The node lifecycle's source for a Site's machines. */
 import { keyOf, secrets } from '../../api/kubernetes.js';
-import { nodeAddresses, type HostSpec } from '../../api/node-host.js';
-import { nodes, type KubeNode } from '../../api/node-objects.js';
-import type { SeenHost } from '../../api/node.js';
+import { nodeAddresses, type HostSpec } from '../../api/node/host.js';
+import { nodes, type KubeNode } from '../../api/node/objects.js';
+import type { SeenHost } from '../../api/node/index.js';
 import { dated, outcomeOf, type NewOutcome } from '../../api/outcome.js';
 import { fault, waiting } from '../../api/problem.js';
-import type { Machine } from '../../api/site.js';
+import type { Machine } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { hashOf } from '../../clients/hash.js';
 import type { Kube } from '../../clients/kubernetes/index.js';

@@ -1,7 +1,7 @@
 /** Where one machine stands, and what it needs next. Pure. */
-import type { KubeNode } from '../../api/node-objects.js';
+import type { KubeNode } from '../../api/node/objects.js';
 import type { Summary } from '../../api/outcome.js';
-import type { Machine, MachineRow } from '../../api/site.js';
+import type { Machine, MachineRow } from '../../api/site/index.js';
 import { complaintsOf } from '../node/kube-node.js';
 import { inputsOfOrder, presentOutcome, type Facts, type MachineRecord, type Order } from './records.js';
 

@@ -22,9 +22,9 @@ import {
   type SeenSite,
   type Site,
   type SiteStatus,
-} from '../../api/site.js';
+} from '../../api/site/index.js';
 import { idOf, type NamespacedRef } from '../../api/targets.js';
-import { configureTenantSpec } from '../../api/tenant.js';
+import { configureTenantSpec } from '../../api/tenant/index.js';
 import { hashOf } from '../../clients/hash.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
 

@@ -1,10 +1,10 @@
 /** What a run over a Site would do, for `--dry-run`. It writes nothing and reaches no host. */
 import { keyOf, secrets } from '../../api/kubernetes.js';
-import { nodeAddresses } from '../../api/node-host.js';
-import { nodes, type KubeNode } from '../../api/node-objects.js';
+import { nodeAddresses } from '../../api/node/host.js';
+import { nodes, type KubeNode } from '../../api/node/objects.js';
 import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
-import type { Machine, Site } from '../../api/site.js';
-import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
+import type { Machine, Site } from '../../api/site/index.js';
+import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { planTenant } from '../tenant/repair.js';
 import { checkSite, checkSkew, type IsComing } from './checks.js';

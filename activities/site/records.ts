@@ -4,7 +4,7 @@
  */
 import { configMaps, ownerReferenceTo, type ConfigMap } from '../../api/kubernetes.js';
 import type { Outcome } from '../../api/outcome.js';
-import { siteLabel, type ControlPlane, type HostSettings, type Machine, type Site } from '../../api/site.js';
+import { siteLabel, type ControlPlane, type HostSettings, type Machine, type Site } from '../../api/site/index.js';
 import type { NamespacedRef, SitePart } from '../../api/targets.js';
 import { hashOf } from '../../clients/hash.js';
 import type { Kube } from '../../clients/kubernetes/index.js';

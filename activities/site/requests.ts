@@ -1,6 +1,6 @@
 /** What the commands `approve` and `replace` do with a Site. */
 import { blocked } from '../../api/problem.js';
-import { requestAnnotation, sites, type Site } from '../../api/site.js';
+import { requestAnnotation, sites, type Site } from '../../api/site/index.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';

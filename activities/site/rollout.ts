@@ -1,6 +1,6 @@
 /** Which machines may start, within the rollout's limits. */
 import { isProblem } from '../../api/problem.js';
-import type { SiteSpec } from '../../api/site.js';
+import type { SiteSpec } from '../../api/site/index.js';
 import { nameOfAddress } from '../../clients/ssh/connect.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
 import { sshAddressOf } from './machine-source.js';

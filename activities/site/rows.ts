@@ -1,7 +1,7 @@
 import type { Summary } from '../../api/outcome.js';
 import { blocked, fault, waiting, type ProblemFacts } from '../../api/problem.js';
 import { shorten } from '../../api/runs.js';
-import type { PartRow } from '../../api/site.js';
+import type { PartRow } from '../../api/site/index.js';
 
 /** A thousand rows must fit into one object, so their texts are cut. The part's own run has them whole. */
 export function rowOf(name: string, { state, reason, message, fix, since }: Summary): PartRow {

@@ -1,7 +1,7 @@
 /** The way into a tenant. */
 import { keyOf, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, isProblem, Problem } from '../../api/problem.js';
-import { tenantAnnotations } from '../../api/tenant-kamaji.js';
+import { tenantAnnotations } from '../../api/tenant/kamaji.js';
 import { certificatesIn } from '../../clients/kubernetes/bootstrap-tokens.js';
 import { embeddedContext, Kube, readSecretValue, type KubeContext } from '../../clients/kubernetes/index.js';
 import { parseEndpoint } from './network.js';

@@ -2,7 +2,7 @@
 import type { ConfigMap, KubeObject, Manifest } from '../../api/kubernetes.js';
 import { blocked } from '../../api/problem.js';
 import { shorten } from '../../api/runs.js';
-import { addonNames, type AddonName, type Repair } from '../../api/tenant.js';
+import { addonNames, type AddonName, type Repair } from '../../api/tenant/index.js';
 import { clusterInfo } from '../../clients/kubernetes/bootstrap-tokens.js';
 import { differencesOf, documentIn, fieldOf, type Difference } from './differences.js';
 import { coreObjects } from './objects/core.js';

@@ -1,5 +1,5 @@
 import type { ProblemFacts } from '../../api/problem.js';
-import type { SeenTenant, TenantFacts, TenantInput } from '../../api/tenant.js';
+import type { SeenTenant, TenantFacts, TenantInput } from '../../api/tenant/index.js';
 import { asActivities, type StepContext } from '../steps.js';
 import { repairTenant } from './repair.js';
 import type { TenantSource } from './source.js';

@@ -1,6 +1,6 @@
 import { secrets, timestamp } from '../../api/kubernetes.js';
 import { blocked } from '../../api/problem.js';
-import type { TenantInput } from '../../api/tenant.js';
+import type { TenantInput } from '../../api/tenant/index.js';
 import {
   randomTokenPart,
   signedDiscovery,

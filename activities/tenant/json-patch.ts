@@ -4,7 +4,7 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import { blocked, messageOf } from '../../api/problem.js';
-import type { JsonPatch } from '../../api/tenant.js';
+import type { JsonPatch } from '../../api/tenant/index.js';
 
 export type JsonObject = Record<string, unknown>;
 

@@ -2,7 +2,7 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { blocked, type Problem } from '../../api/problem.js';
-import type { TenantParameters } from '../../api/tenant.js';
+import type { TenantParameters } from '../../api/tenant/index.js';
 
 export interface Network {
   podCidrs: string[];

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { configMaps, type KubeObject } from '../../api/kubernetes.js';
 import { isProblem } from '../../api/problem.js';
-import type { Repair, TenantFacts } from '../../api/tenant.js';
+import type { Repair, TenantFacts } from '../../api/tenant/index.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { clusterInfo } from '../../clients/kubernetes/bootstrap-tokens.js';
 import type { Kube } from '../../clients/kubernetes/index.js';

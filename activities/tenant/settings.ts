@@ -1,6 +1,6 @@
 import { blocked } from '../../api/problem.js';
 import { parseInput } from '../../api/input.js';
-import { addonsSchema, type Addons, type TenantParameters } from '../../api/tenant.js';
+import { addonsSchema, type Addons, type TenantParameters } from '../../api/tenant/index.js';
 import type { PublicAccess } from './access.js';
 import { applyPatches, type JsonObject } from './json-patch.js';
 import { invalidParameter, networkOf, parseEndpoint, type Network } from './network.js';

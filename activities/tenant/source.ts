@@ -1,5 +1,5 @@
 import type { ProblemFacts } from '../../api/problem.js';
-import type { AddonName, SeenTenant, TenantFacts, TenantInput, TenantParameters } from '../../api/tenant.js';
+import type { AddonName, SeenTenant, TenantFacts, TenantInput, TenantParameters } from '../../api/tenant/index.js';
 
 /**
  * Where control planes are described, and where the outcome is written down. The steps know nothing else of the object

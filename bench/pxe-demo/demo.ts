@@ -1,6 +1,6 @@
 /** `npm run demo:pxe`: a diskless machine boots from a registry image and joins, and does so again after a power cut. */
 import { expect, onTestFinished, test } from 'vitest';
-import { nodes } from '../../api/node-objects.js';
+import { nodes } from '../../api/node/objects.js';
 import { joinsOf } from '../../test/site/lab.js';
 import { siteIn } from '../../test/site/sites.js';
 import { whyNoHosts } from '../../test/support/hosts/index.js';

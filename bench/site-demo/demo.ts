@@ -1,6 +1,6 @@
 /** `npm run demo:site`: one `slipway apply` takes three blank hosts to a cluster, while its worker is killed. */
 import { expect, onTestFinished, test } from 'vitest';
-import { packages } from '../../api/catalog.js';
+import { packages } from '../../api/catalog/index.js';
 import { joinsOf, pods, startSiteLab } from '../../test/site/lab.js';
 import { ref } from '../../test/site/sites.js';
 import { applyUnderFire } from '../../test/site/story.js';

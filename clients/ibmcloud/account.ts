@@ -1,5 +1,5 @@
 import type { Dispatcher } from 'undici';
-import type { IbmEndpoints } from '../../api/powervs-names.js';
+import type { IbmEndpoints } from '../../api/powervs/names.js';
 import { blocked } from '../../api/problem.js';
 import { createDispatcher, type HttpOptions } from '../http.js';
 import { adapterOver } from './adapter.js';

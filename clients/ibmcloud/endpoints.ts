@@ -1,5 +1,5 @@
-import { ibmServices, type IbmEndpoints, type IbmService } from '../../api/powervs-names.js';
-import { regionOfZone } from '../../api/powervs-regions.js';
+import { ibmServices, type IbmEndpoints, type IbmService } from '../../api/powervs/names.js';
+import { regionOfZone } from '../../api/powervs/regions.js';
 import { blocked } from '../../api/problem.js';
 
 export interface Place {

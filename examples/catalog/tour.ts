@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { packages } from '../../api/catalog.js';
+import { packages } from '../../api/catalog/index.js';
 import type { KubeObject } from '../../api/kubernetes.js';
 import { pushCatalog } from '../../sandbox/index.js';
 import { table } from '../../starters/cli/terminal.js';

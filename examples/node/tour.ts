@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ownerReferenceTo } from '../../api/kubernetes.js';
-import { clusterApiKinds, kkInstances, kkMachines } from '../../api/node-objects.js';
+import { clusterApiKinds, kkInstances, kkMachines } from '../../api/node/objects.js';
 import { freePort, LOOPBACK } from '../../sandbox/ports.js';
 import { examplePath, heading, slipway, type Tour } from '../tour/tour.js';
 

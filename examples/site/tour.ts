@@ -2,7 +2,7 @@ import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { secrets } from '../../api/kubernetes.js';
-import { sites } from '../../api/site.js';
+import { sites } from '../../api/site/index.js';
 import { startCluster } from '../../sandbox/index.js';
 import { freePort, LOOPBACK } from '../../sandbox/ports.js';
 import { heading, slipway, type Tour } from '../tour/tour.js';

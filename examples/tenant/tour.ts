@@ -2,7 +2,7 @@ import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inKubeSystem, kinds } from '../../activities/tenant/objects/wanted.js';
 import { secrets } from '../../api/kubernetes.js';
-import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
+import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { startCluster, type Cluster } from '../../sandbox/index.js';
 import { examplePath, heading, slipway, type Tour } from '../tour/tour.js';

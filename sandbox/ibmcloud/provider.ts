@@ -1,6 +1,6 @@
 // Plays the Cluster API provider: writes the objects that it would write about a seeded cluster.
 import type { Kind } from '../../api/kubernetes.js';
-import { guestsNamespace, powerClusters, powerImages, powerMachines } from '../../api/powervs.js';
+import { guestsNamespace, powerClusters, powerImages, powerMachines } from '../../api/powervs/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { SeededCluster } from './seed.js';
 

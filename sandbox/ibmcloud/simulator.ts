@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ibmServices, type IbmService } from '../../api/powervs-names.js';
+import { ibmServices, type IbmService } from '../../api/powervs/names.js';
 import { cisService, dnsServicesService } from './dns.js';
 import { iamService } from './iam.js';
 import { powerService } from './power.js';

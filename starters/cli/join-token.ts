@@ -5,7 +5,7 @@ import type { TenantDescription } from '../../activities/tenant/source.js';
 import type { Lifecycle } from '../../api/lifecycles.js';
 import { blocked, waiting } from '../../api/problem.js';
 import { isSitePart, parseId, workerLifecycleOf } from '../../api/targets.js';
-import { configureTenantSpec, type TenantInput } from '../../api/tenant.js';
+import { configureTenantSpec, type TenantInput } from '../../api/tenant/index.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { quote } from '../../clients/ssh/shell.js';
 import { print, printJson, say } from './terminal.js';

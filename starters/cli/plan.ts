@@ -1,7 +1,7 @@
 import { planSite, type Plan } from '../../activities/site/plan.js';
 import { keyOf, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { explain, isProblem } from '../../api/problem.js';
-import { sites, type Site } from '../../api/site.js';
+import { sites, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Watched } from '../watches/watched.js';
 import { exitCodeOf, say } from './terminal.js';

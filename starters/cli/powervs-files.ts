@@ -3,8 +3,8 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ibmServices } from '../../api/powervs-names.js';
-import { guestsNamespace } from '../../api/powervs.js';
+import { ibmServices } from '../../api/powervs/names.js';
+import { guestsNamespace } from '../../api/powervs/index.js';
 import { blocked, isProblem, type Problem } from '../../api/problem.js';
 import { decodeText, parseYaml } from '../../clients/yaml.js';
 

@@ -4,7 +4,7 @@ import {
   provisionPowerVSSpec,
   removePowerVSBootstrapSpec,
   type PowerVSResult,
-} from '../../api/powervs.js';
+} from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import { requestFor, type RunRequest, type WorkflowSpec } from '../../api/runs.js';
 import type { Slipway } from '../client.js';

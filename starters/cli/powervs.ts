@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { stages } from '../../api/powervs-names.js';
+import { stages } from '../../api/powervs/names.js';
 import { following, withClient } from './commands.js';
 import type { PowerVSOptions, Verb } from './powervs-run.js';
 import { durationArgument, example } from './terminal.js';

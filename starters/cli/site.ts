@@ -1,6 +1,6 @@
 import { approve, replace } from '../../activities/site/requests.js';
 import { blocked } from '../../api/problem.js';
-import { sites, type Site } from '../../api/site.js';
+import { sites, type Site } from '../../api/site/index.js';
 import type { Slipway } from '../client.js';
 import { objectBehind, rowOf } from '../status.js';
 import { follow, type FollowOptions } from './follow.js';

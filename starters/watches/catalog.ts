@@ -1,7 +1,7 @@
 import { ownerOf } from '../../activities/catalog/objects.js';
 import { catalogOf, checkPollingInterval, outcomeOn, pollingMs } from '../../activities/catalog/source.js';
 import { judgeCatalog, summarizeCatalog } from '../../activities/catalog/state.js';
-import { bundles, catalogSources, packages, syncCatalogSpec, type CatalogSource } from '../../api/catalog.js';
+import { bundles, catalogSources, packages, syncCatalogSpec, type CatalogSource } from '../../api/catalog/index.js';
 import { formatDuration } from '../../api/duration.js';
 import { refOf, type KubeObject } from '../../api/kubernetes.js';
 import { requestFor } from '../../api/runs.js';

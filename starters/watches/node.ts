@@ -9,8 +9,8 @@ import {
   type Family,
 } from '../../activities/node/instance/family.js';
 import { keyOf, refOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
-import { kkInstances, type ClusterApiKinds, type KKInstance } from '../../api/node-objects.js';
-import { provisionNodeSpec } from '../../api/node.js';
+import { kkInstances, type ClusterApiKinds, type KKInstance } from '../../api/node/objects.js';
+import { provisionNodeSpec } from '../../api/node/index.js';
 import { requestFor } from '../../api/runs.js';
 import type { Kube, Store } from '../../clients/kubernetes/index.js';
 import type { Watch, WatchContext, Watched } from './watched.js';

@@ -8,7 +8,7 @@ import {
   servers,
   type PxeSettings,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import { requestFor } from '../../api/runs.js';
 import type { Stores } from '../../clients/kubernetes/index.js';
 import type { Watch, Watched } from './watched.js';

@@ -1,7 +1,7 @@
 import { configMapsOf, judgeSite, refOfSite, secretsOf, summarizeSite } from '../../activities/site/object.js';
 import { configMaps, keyOf, secrets, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { requestFor } from '../../api/runs.js';
-import { bringUpSiteSpec, retryAnnotation, siteLabel, sites, type Site } from '../../api/site.js';
+import { bringUpSiteSpec, retryAnnotation, siteLabel, sites, type Site } from '../../api/site/index.js';
 import type { Stores } from '../../clients/kubernetes/index.js';
 import type { Watch, Watched } from './watched.js';
 

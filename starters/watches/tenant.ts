@@ -4,8 +4,8 @@ import { planTenant } from '../../activities/tenant/repair.js';
 import { keyOf, refOf, secrets } from '../../api/kubernetes.js';
 import { isProblem } from '../../api/problem.js';
 import { requestFor } from '../../api/runs.js';
-import { tenantControlPlanes, type TenantControlPlane } from '../../api/tenant-kamaji.js';
-import { configureTenantSpec } from '../../api/tenant.js';
+import { tenantControlPlanes, type TenantControlPlane } from '../../api/tenant/kamaji.js';
+import { configureTenantSpec } from '../../api/tenant/index.js';
 import type { Watch, WatchContext, Watched } from './watched.js';
 
 export const tenant: Watched<TenantControlPlane> = {

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { bundles, catalogSources } from '../../api/catalog.js';
+import { bundles, catalogSources } from '../../api/catalog/index.js';
 import {
   hasDockerRegistry,
   NO_DOCKER_REGISTRY,

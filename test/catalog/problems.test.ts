@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { CATALOG_LIMITS } from '../../activities/catalog/content/index.js';
-import { catalogSources } from '../../api/catalog.js';
+import { catalogSources } from '../../api/catalog/index.js';
 import { recordHistory } from '../support/histories.js';
 import {
   dockerConfigJson,

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { bundles, catalogSources, packages } from '../../api/catalog.js';
+import { bundles, catalogSources, packages } from '../../api/catalog/index.js';
 import { ownerReferenceTo } from '../../api/kubernetes.js';
 import { recordHistory } from '../support/histories.js';
 import {

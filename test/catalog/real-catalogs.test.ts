@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { bundles, catalogSources } from '../../api/catalog.js';
+import { bundles, catalogSources } from '../../api/catalog/index.js';
 import { findProgram } from '../../sandbox/index.js';
 import {
   hasDockerRegistry,

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import yaml from 'js-yaml';
-import { bundles, catalogSources, packages } from '../../api/catalog.js';
+import { bundles, catalogSources, packages } from '../../api/catalog/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Stack } from '../support/stack.js';
 import { readUpstreamCatalog, upstream } from '../support/upstream.js';

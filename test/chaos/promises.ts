@@ -1,7 +1,7 @@
 /** A check for each of the five promises of docs/architecture.md. Each looks once, and throws if its promise is broken. */
 import { expect } from 'vitest';
 import type { Kind } from '../../api/kubernetes.js';
-import { ipxeBootConfigs } from '../../api/pxe.js';
+import { ipxeBootConfigs } from '../../api/pxe/index.js';
 import { searchAttributeNames } from '../../api/runs.js';
 import { catalogSource } from '../catalog/support.js';
 import { MARKER, SERVICE } from '../pxe/site.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { bundles } from '../../api/catalog.js';
-import { ipxeBootConfigs } from '../../api/pxe.js';
+import { bundles } from '../../api/catalog/index.js';
+import { ipxeBootConfigs } from '../../api/pxe/index.js';
 import { catalogSource, objectsOf } from '../catalog/support.js';
 import { refTo } from '../pxe/site.js';
 import { crds } from './promises.js';

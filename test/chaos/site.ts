@@ -1,8 +1,8 @@
 /** A Site of real test hosts, whose machines are added, replaced and removed while the rest of it is edited. */
 import { expect } from 'vitest';
 import { configMaps, secrets } from '../../api/kubernetes.js';
-import { nodes } from '../../api/node-objects.js';
-import { sites } from '../../api/site.js';
+import { nodes } from '../../api/node/objects.js';
+import { sites } from '../../api/site/index.js';
 import { catalogFiles, objectsOf, packageEntries, versions } from '../catalog/support.js';
 import { snapshot } from '../node/fixtures.js';
 import { fileOf, ref, secret, siteIn, siteManifest } from '../site/sites.js';

@@ -1,9 +1,9 @@
 /** A workload for each lifecycle but the Site. */
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { bundles } from '../../api/catalog.js';
-import { kkInstances } from '../../api/node-objects.js';
-import { ipxeBootConfigs } from '../../api/pxe.js';
+import { bundles } from '../../api/catalog/index.js';
+import { kkInstances } from '../../api/node/objects.js';
+import { ipxeBootConfigs } from '../../api/pxe/index.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { createGuestsNamespace, reportInfrastructure, reportMachines } from '../../sandbox/ibmcloud/index.js';
 import { startCluster } from '../../sandbox/index.js';

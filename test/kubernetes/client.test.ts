@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { catalogSources } from '../../api/catalog.js';
+import { catalogSources } from '../../api/catalog/index.js';
 import { configMaps } from '../../api/kubernetes.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { embeddedContext, Kube, loadContext, Stores } from '../../clients/kubernetes/index.js';

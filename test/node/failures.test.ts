@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { kkClusters, kkInstances } from '../../api/node-objects.js';
+import { kkClusters, kkInstances } from '../../api/node/objects.js';
 import { whyNoHosts, type Guest } from '../support/hosts/index.js';
 import { idOf, ref, secret, snapshot, startWorld, type World } from './fixtures.js';
 

@@ -1,6 +1,6 @@
 /** A management cluster with KubeKey's objects, beside a lab of hosts. */
 import { readdirSync } from 'node:fs';
-import { kkInstances, nodes } from '../../api/node-objects.js';
+import { kkInstances, nodes } from '../../api/node/objects.js';
 import { toYaml } from '../../clients/yaml.js';
 import { BRIDGE_NETWORK, ENDPOINT, startLab, type Guest } from '../support/hosts/index.js';
 import { eventually, startStack, type Stack } from '../support/stack.js';

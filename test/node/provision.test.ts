@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { kkInstances } from '../../api/node-objects.js';
+import { kkInstances } from '../../api/node/objects.js';
 import { recordHistory } from '../support/histories.js';
 import { whyNoHosts, type Guest } from '../support/hosts/index.js';
 import { idOf, ref, snapshot, startWorld, type World } from './fixtures.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { guestsNamespace as namespace, powerMachines } from '../../api/powervs.js';
+import { guestsNamespace as namespace, powerMachines } from '../../api/powervs/index.js';
 import {
   addInstance,
   addZone,

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { guestsNamespace, powerMachines } from '../../api/powervs.js';
+import { guestsNamespace, powerMachines } from '../../api/powervs/index.js';
 import { toYaml } from '../../clients/yaml.js';
 import {
   createGuestsNamespace,

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { ipxeBootConfigs, serverBootConfigurations, servers } from '../../api/pxe.js';
+import { ipxeBootConfigs, serverBootConfigurations, servers } from '../../api/pxe/index.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import {
   hasDockerRegistry,

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { secrets } from '../../api/kubernetes.js';
-import { ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe.js';
+import { ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe/index.js';
 import { recordHistory } from '../support/histories.js';
 import {
   hasDockerRegistry,

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import type { ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { httpBootConfigs, ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe.js';
+import { httpBootConfigs, ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe/index.js';
 import {
   dockerConfigJson,
   hasDockerRegistry,

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { expect } from 'vitest';
 import { ownerReferenceTo } from '../../api/kubernetes.js';
-import { ipxeBootConfigs, serverBootConfigurations, servers } from '../../api/pxe.js';
+import { ipxeBootConfigs, serverBootConfigurations, servers } from '../../api/pxe/index.js';
 import type { DockerRegistry } from '../support/registry.js';
 import { eventually, type Stack } from '../support/stack.js';
 import { upstream } from '../support/upstream.js';

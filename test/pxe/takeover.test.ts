@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
-import { ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe.js';
+import { ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe/index.js';
 import { hasDockerRegistry, listen, NO_DOCKER_REGISTRY, startDockerRegistry } from '../support/registry.js';
 import { startStack } from '../support/stack.js';
 import { hasUpstream, NO_UPSTREAM } from '../support/upstream.js';

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { statusChange } from '../../activities/pxe/conditions.js';
 import { allowedImage, isLayerOf, layerUrl, parseLayerUrl } from '../../activities/pxe/urls.js';
-import type { PxeSettings, ServerBootConfiguration } from '../../api/pxe.js';
+import type { PxeSettings, ServerBootConfiguration } from '../../api/pxe/index.js';
 import { parseReference } from '../../clients/oci/index.js';
 import { peerOf } from '../../workers/boot/peers.js';
 import { bootScript } from '../../workers/boot/scripts.js';

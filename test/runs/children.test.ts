@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { Client } from '@temporalio/client';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { expect, onTestFinished, test } from 'vitest';
-import { syncCatalogSpec } from '../../api/catalog.js';
+import { syncCatalogSpec } from '../../api/catalog/index.js';
 import { requestFor } from '../../api/runs.js';
 import { startTemporal } from '../../sandbox/index.js';
 

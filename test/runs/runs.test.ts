@@ -1,6 +1,6 @@
 /** What every lifecycle gets from the shared loop, shown on the catalog. */
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { catalogSources } from '../../api/catalog.js';
+import { catalogSources } from '../../api/catalog/index.js';
 import type { Progress } from '../../api/runs.js';
 import { pushCatalog, startRegistry, type Registry } from '../../sandbox/index.js';
 import { catalogSource, objectsOf, removeCatalog } from '../catalog/support.js';

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { drain } from '../../activities/site/drain.js';
 import { pods } from '../../api/kubernetes.js';
-import { nodes } from '../../api/node-objects.js';
+import { nodes } from '../../api/node/objects.js';
 import { Kube, pathOf } from '../../clients/kubernetes/index.js';
 import { startCluster } from '../../sandbox/index.js';
 import { ref } from './sites.js';

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { packages } from '../../api/catalog.js';
+import { packages } from '../../api/catalog/index.js';
 import { pods, type Kind } from '../../api/kubernetes.js';
-import { nodes } from '../../api/node-objects.js';
+import { nodes } from '../../api/node/objects.js';
 import { whyNoHosts } from '../support/hosts/index.js';
 import { joinsOf, podOn, startSiteLab, type SiteLab } from './lab.js';
 import { ref, siteIn } from './sites.js';

@@ -16,11 +16,11 @@ import {
 import { asActivities, type StepContext } from '../../activities/steps.js';
 import { createTenantActivities } from '../../activities/tenant/index.js';
 import { activityQueue } from '../../api/lifecycles.js';
-import { nodes } from '../../api/node-objects.js';
-import type { SeenHost } from '../../api/node.js';
+import { nodes } from '../../api/node/objects.js';
+import type { SeenHost } from '../../api/node/index.js';
 import { isPaused } from '../../api/outcome.js';
 import { blocked, waiting } from '../../api/problem.js';
-import { sites } from '../../api/site.js';
+import { sites } from '../../api/site/index.js';
 import { ContentCache } from '../../clients/cache.js';
 import { Kube, parseManifests, Stores } from '../../clients/kubernetes/index.js';
 import { OciClient } from '../../clients/oci/index.js';

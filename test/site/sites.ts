@@ -1,5 +1,5 @@
 /** What the Site tests say about a Site, whatever its hosts are. */
-import { sites } from '../../api/site.js';
+import { sites } from '../../api/site/index.js';
 import { pathOf } from '../../clients/kubernetes/index.js';
 import { toYaml } from '../../clients/yaml.js';
 import { eventually, type Stack } from '../support/stack.js';

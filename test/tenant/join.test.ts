@@ -2,7 +2,7 @@ import { chmod, copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configMaps, secrets } from '../../api/kubernetes.js';
-import { nodes } from '../../api/node-objects.js';
+import { nodes } from '../../api/node/objects.js';
 import { clusterInfo, tokenRef } from '../../clients/kubernetes/bootstrap-tokens.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
 import { findProgram } from '../../sandbox/index.js';

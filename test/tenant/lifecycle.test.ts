@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { kinds } from '../../activities/tenant/objects/wanted.js';
 import { planTenant, repairTenant } from '../../activities/tenant/repair.js';
 import type { TenantDescription } from '../../activities/tenant/source.js';
-import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
+import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { parseYaml, toYaml } from '../../clients/yaml.js';
 import { startCluster, type Cluster } from '../../sandbox/index.js';

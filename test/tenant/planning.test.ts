@@ -13,7 +13,7 @@ import { settingsOf } from '../../activities/tenant/settings.js';
 import { inTurn } from '../../activities/tenant/turns.js';
 import { releaseOf } from '../../activities/tenant/versions.js';
 import { isProblem } from '../../api/problem.js';
-import type { JsonPatch, TenantParameters } from '../../api/tenant.js';
+import type { JsonPatch, TenantParameters } from '../../api/tenant/index.js';
 import { parseYaml, toYaml } from '../../clients/yaml.js';
 import { hasUpstream, NO_UPSTREAM, upstream } from '../support/upstream.js';
 import { BOTH_ADDONS, OWNED, planeOf } from './support.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { kinds } from '../../activities/tenant/objects/wanted.js';
 import { keyOf, type Kind, type ObjectRef } from '../../api/kubernetes.js';
-import { tenantControlPlanes } from '../../api/tenant-kamaji.js';
+import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Stack } from '../support/stack.js';

@@ -13,7 +13,7 @@ import {
   type PxeSettings,
   type Server,
   type ServerBootConfiguration,
-} from '../../api/pxe.js';
+} from '../../api/pxe/index.js';
 import type { Stores } from '../../clients/kubernetes/index.js';
 import { canonicalAddress } from './peers.js';
 import { notYet } from './refusal.js';

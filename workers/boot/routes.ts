@@ -4,7 +4,7 @@ import { payloadOf } from '../../activities/pxe/payload.js';
 import { allowedImage, parseLayerUrl } from '../../activities/pxe/urls.js';
 import { keyOf, withCondition } from '../../api/kubernetes.js';
 import { isProblem, messageOf } from '../../api/problem.js';
-import { bootModes, type BootConfig, type BootMode, type PxeSettings } from '../../api/pxe.js';
+import { bootModes, type BootConfig, type BootMode, type PxeSettings } from '../../api/pxe/index.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
 import type { Cluster, WorkerContext } from '../context.js';
 import type { Handler } from '../http.js';

@@ -1,4 +1,4 @@
-import { ibmServices, type IbmEndpoints } from '../../api/powervs-names.js';
+import { ibmServices, type IbmEndpoints } from '../../api/powervs/names.js';
 import { listOf, wrong, type Flag } from './flag.js';
 
 function endpoint(given: string): [string, string] {

@@ -3,7 +3,7 @@ import { createPxeActivities, ImageResolver } from '../../activities/pxe/index.j
 import { bootKinds, storedObjects } from '../../activities/pxe/objects.js';
 import { planWrites } from '../../activities/pxe/state.js';
 import { keyOf } from '../../api/kubernetes.js';
-import { serverBootConfigurations, type PxeSettings } from '../../api/pxe.js';
+import { serverBootConfigurations, type PxeSettings } from '../../api/pxe/index.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { watchBootConfigurations } from '../../starters/watches/pxe.js';
 import { bootRoutes } from '../boot/routes.js';

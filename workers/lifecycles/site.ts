@@ -8,7 +8,7 @@ import {
 } from '../../activities/site/index.js';
 import { createTenantActivities } from '../../activities/tenant/index.js';
 import { isPaused } from '../../api/outcome.js';
-import { sites } from '../../api/site.js';
+import { sites } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { createDispatcher } from '../../clients/http.js';
 import { parseManifests } from '../../clients/kubernetes/index.js';

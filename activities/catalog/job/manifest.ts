@@ -1,4 +1,4 @@
-import { catalogSources } from '../../../api/catalog.js';
+import { catalogSources } from '../../../api/catalog/index.js';
 import type { Manifest } from '../../../api/kubernetes.js';
 import type { ContentCache } from '../../../clients/cache.js';
 import { hashOf } from '../../../clients/hash.js';

@@ -1,5 +1,5 @@
 /** The phases that put software on the host. Each can stop anywhere and be run again. */
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 import { blocked, fault, waiting } from '../../../api/problem.js';
 import { jobFolder, readJobFile, runRepeatableJob } from '../../../clients/ssh/jobs.js';
 import { commandFailed, type Session } from '../../../clients/ssh/session.js';

@@ -1,7 +1,7 @@
 /** Joins exactly once. Each attempt is a job named `join-N`, so the host itself knows what has been tried. */
 import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 import { blocked } from '../../../api/problem.js';
 import { beforeJob, jobFolder, jobState, lastJobNumber, readJobFile, runJob } from '../../../clients/ssh/jobs.js';
 import type { Session } from '../../../clients/ssh/session.js';

@@ -1,4 +1,4 @@
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 import type { Session } from '../../../clients/ssh/session.js';
 import { sh } from '../../../clients/ssh/shell.js';
 import { fstabWithoutSwap, hostsFileFor, MODULES, SYSCTLS_TO_READ, wantedSysctls } from '../plan/system-files.js';

@@ -1,5 +1,5 @@
 /** The host's own record, under /var/lib/slipway: who owns it, and which phases are done. */
-import { installPhases, nodeAddresses, type HostSpec, type Phase } from '../../../api/node-host.js';
+import { installPhases, nodeAddresses, type HostSpec, type Phase } from '../../../api/node/host.js';
 import { blocked, type Problem } from '../../../api/problem.js';
 import { hashOf } from '../../../clients/hash.js';
 import type { Session } from '../../../clients/ssh/session.js';

@@ -16,7 +16,7 @@ import {
   type KKCluster,
   type KKInstance,
   type Machine,
-} from '../../../api/node-objects.js';
+} from '../../../api/node/objects.js';
 import { isPaused, isSettled, outcomeSchema, storedOutcome, summaryOf } from '../../../api/outcome.js';
 import type { Summary, Verdict } from '../../../api/outcome.js';
 import { hashOf } from '../../../clients/hash.js';

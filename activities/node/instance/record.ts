@@ -1,8 +1,8 @@
 /** Writes what happened to a KKInstance: its status first, then its metadata. Its spec is never written. */
 import { isDeepStrictEqual } from 'node:util';
 import { refOf, timestamp } from '../../../api/kubernetes.js';
-import { instanceAnnotations, instanceFinalizer, instanceLabels, kkInstances } from '../../../api/node-objects.js';
-import type { KKInstance } from '../../../api/node-objects.js';
+import { instanceAnnotations, instanceFinalizer, instanceLabels, kkInstances } from '../../../api/node/objects.js';
+import type { KKInstance } from '../../../api/node/objects.js';
 import { dated, outcomeOf, outcomeSchema, statusAnnotation, storedOutcome } from '../../../api/outcome.js';
 import type { NewOutcome, Outcome } from '../../../api/outcome.js';
 import { fault } from '../../../api/problem.js';

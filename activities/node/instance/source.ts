@@ -1,6 +1,6 @@
 import { isObjectName } from '../../../api/kubernetes.js';
-import { instanceAnnotations, instanceLabels, kkInstances, type ClusterApiKinds } from '../../../api/node-objects.js';
-import type { NodeInput, SeenHost } from '../../../api/node.js';
+import { instanceAnnotations, instanceLabels, kkInstances, type ClusterApiKinds } from '../../../api/node/objects.js';
+import type { NodeInput, SeenHost } from '../../../api/node/index.js';
 import { blocked, fault, isProblem, Problem, waiting, type ProblemFacts } from '../../../api/problem.js';
 import { isSitePart } from '../../../api/targets.js';
 import { embeddedContext, readSecretValue, type Kube } from '../../../clients/kubernetes/index.js';

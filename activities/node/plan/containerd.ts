@@ -1,4 +1,4 @@
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 
 export const CONTAINERD_SOCKET = 'unix:///var/run/containerd/containerd.sock';
 

@@ -1,4 +1,4 @@
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 import { blocked } from '../../../api/problem.js';
 
 export type ComponentId = 'kubeadm' | 'kubelet' | 'kubectl' | 'kubecni' | 'containerd' | 'runc' | 'crictl';

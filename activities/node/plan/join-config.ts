@@ -1,4 +1,4 @@
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 import { toYaml } from '../../../clients/yaml.js';
 import { SUCCESS_FILE, type CloudConfig } from './cloud-config.js';
 import { criSocketOf } from './containerd.js';

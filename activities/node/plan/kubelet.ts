@@ -1,4 +1,4 @@
-import { nodeAddresses, type HostSpec } from '../../../api/node-host.js';
+import { nodeAddresses, type HostSpec } from '../../../api/node/host.js';
 
 export const KUBELET_UNIT = `[Unit]
 Description=kubelet: the Kubernetes node agent

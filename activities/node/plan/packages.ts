@@ -1,4 +1,4 @@
-import type { HostSpec } from '../../../api/node-host.js';
+import type { HostSpec } from '../../../api/node/host.js';
 import { sh } from '../../../clients/ssh/shell.js';
 
 export type PackageManager = 'apt-get' | 'dnf' | 'yum';

@@ -1,5 +1,5 @@
 /** Edits to the host's own files. Each keeps every other byte, and `withoutOurEdits` takes it back. */
-import { ipAddressesIn, nodeAddresses, type HostSpec } from '../../../api/node-host.js';
+import { ipAddressesIn, nodeAddresses, type HostSpec } from '../../../api/node/host.js';
 
 const DISABLED = '#slipway# ';
 const BEGIN = '# kubekey hosts BEGIN';

@@ -1,8 +1,8 @@
 import { parseInput } from '../../../api/input.js';
 import { keyOf } from '../../../api/kubernetes.js';
 import { isProblem, Problem, waiting } from '../../../api/problem.js';
-import { tenantAnnotations, type TenantControlPlane } from '../../../api/tenant-kamaji.js';
-import { addonNames, addonsSchema, type Addons } from '../../../api/tenant.js';
+import { tenantAnnotations, type TenantControlPlane } from '../../../api/tenant/kamaji.js';
+import { addonNames, addonsSchema, type Addons } from '../../../api/tenant/index.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
 import { parseYaml } from '../../../clients/yaml.js';
 import { readKubeconfig } from '../access.js';

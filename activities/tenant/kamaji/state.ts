@@ -10,7 +10,7 @@ import {
   type Summary,
   type Verdict,
 } from '../../../api/outcome.js';
-import { tenantAnnotations, type TenantControlPlane } from '../../../api/tenant-kamaji.js';
+import { tenantAnnotations, type TenantControlPlane } from '../../../api/tenant/kamaji.js';
 import { hashOf } from '../../../clients/hash.js';
 
 const tenantOutcomeSchema = outcomeSchema.extend({ warnings: z.array(z.string()).optional() });

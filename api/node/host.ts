@@ -1,6 +1,6 @@
 /** What a person says about a host, in KubeKey's field names. A KKInstance and a Site both come down to this. */
 import { z } from 'zod';
-import { isObjectName } from './kubernetes.js';
+import { isObjectName } from '../kubernetes.js';
 
 /** Go clients write an absent field as an empty string. */
 function optional<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined, string>> {

@@ -1,10 +1,10 @@
-import { keyOf, type Condition, type Kind, type KubeObject } from './kubernetes.js';
-import type { GivenHostSpec } from './node-host.js';
-import type { Outcome, Summary } from './outcome.js';
-import type { ProblemFacts } from './problem.js';
-import type { Gone, RunRequest, Seen, WorkflowSpec } from './runs.js';
-import { idOf, namespacedRef, type NamespacedRef } from './targets.js';
-import type { TenantParameters } from './tenant.js';
+import { keyOf, type Condition, type Kind, type KubeObject } from '../kubernetes.js';
+import type { GivenHostSpec } from '../node/host.js';
+import type { Outcome, Summary } from '../outcome.js';
+import type { ProblemFacts } from '../problem.js';
+import type { Gone, RunRequest, Seen, WorkflowSpec } from '../runs.js';
+import { idOf, namespacedRef, type NamespacedRef } from '../targets.js';
+import type { TenantParameters } from '../tenant/index.js';
 
 /** `slipway sync` sets it to the time. A new value has failed machines tried again; a scheduled check does not. */
 export const retryAnnotation = 'slipway.dev/retry';

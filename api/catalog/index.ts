@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { Condition, Kind, KubeObject } from './kubernetes.js';
-import { outcomeSchema } from './outcome.js';
-import type { Gone, Seen, WorkflowSpec } from './runs.js';
-import { clusterRef, idOf, isSitePart, sitePart } from './targets.js';
+import type { Condition, Kind, KubeObject } from '../kubernetes.js';
+import { outcomeSchema } from '../outcome.js';
+import type { Gone, Seen, WorkflowSpec } from '../runs.js';
+import { clusterRef, idOf, isSitePart, sitePart } from '../targets.js';
 
 const apiVersion = 'core.catalogd.io/v1beta1';
 

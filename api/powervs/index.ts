@@ -1,9 +1,9 @@
 import type { z } from 'zod';
-import type { Kind, KubeObject } from './kubernetes.js';
-import { destroyInput, provisionInput, removeBootstrapInput, type PowerVSCluster } from './powervs-input.js';
-import type { WorkflowSpec } from './runs.js';
+import type { Kind, KubeObject } from '../kubernetes.js';
+import { destroyInput, provisionInput, removeBootstrapInput, type PowerVSCluster } from './input.js';
+import type { WorkflowSpec } from '../runs.js';
 
-export type { DestroyInput, PowerVSCluster, ProvisionInput, RemoveBootstrapInput } from './powervs-input.js';
+export type { DestroyInput, PowerVSCluster, ProvisionInput, RemoveBootstrapInput } from './input.js';
 
 /** Where the OpenShift installer puts its Cluster API objects. */
 export const guestsNamespace = 'openshift-cluster-api-guests';

@@ -1,6 +1,6 @@
 /** KubeKey's and Cluster API's objects, and the Node, as far as slipway reads them. */
-import type { Kind, KubeObject } from './kubernetes.js';
-import type { GivenHostSpec } from './node-host.js';
+import type { Kind, KubeObject } from '../kubernetes.js';
+import type { GivenHostSpec } from './host.js';
 
 export const KUBEKEY_GROUP = 'infrastructure.cluster.x-k8s.io';
 export const CLUSTER_API_GROUP = 'cluster.x-k8s.io';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Gone, Seen, WorkflowSpec } from './runs.js';
-import { idOf, isSitePart, namespacedRef, sitePart } from './targets.js';
+import type { Gone, Seen, WorkflowSpec } from '../runs.js';
+import { idOf, isSitePart, namespacedRef, sitePart } from '../targets.js';
 
 const tenantInput = z.union([namespacedRef, sitePart]);
 

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { keyOf, type Condition, type Kind, type KubeObject } from './kubernetes.js';
-import { outcomeSchema } from './outcome.js';
-import type { ProblemFacts } from './problem.js';
-import type { Gone, Seen, WorkflowSpec } from './runs.js';
-import { idOf, namespacedRef, type NamespacedRef } from './targets.js';
+import { keyOf, type Condition, type Kind, type KubeObject } from '../kubernetes.js';
+import { outcomeSchema } from '../outcome.js';
+import type { ProblemFacts } from '../problem.js';
+import type { Gone, Seen, WorkflowSpec } from '../runs.js';
+import { idOf, namespacedRef, type NamespacedRef } from '../targets.js';
 
 const metal = 'metal.ironcore.dev/v1alpha1';
 const boot = 'boot.ironcore.dev/v1alpha1';

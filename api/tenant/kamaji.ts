@@ -1,5 +1,5 @@
-import type { Kind, KubeObject } from './kubernetes.js';
-import type { AddonName, JsonPatch } from './tenant.js';
+import type { Kind, KubeObject } from '../kubernetes.js';
+import type { AddonName, JsonPatch } from './index.js';
 
 /** The annotations of a TenantControlPlane that decide the work. */
 export const tenantAnnotations = {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { isObjectName } from './kubernetes.js';
-import { ibmServices, stages } from './powervs-names.js';
-import { powerRegions, regionOfZone, vpcRegionOf, vpcRegions } from './powervs-regions.js';
+import { isObjectName } from '../kubernetes.js';
+import { ibmServices, stages } from './names.js';
+import { powerRegions, regionOfZone, vpcRegionOf, vpcRegions } from './regions.js';
 
 const text = z.string({
   error: ({ input }) => (input === undefined ? 'is required' : 'must be text; put it in quotes'),

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { InstallPhase } from './node-host.js';
-import type { Gone, Seen, WorkflowSpec } from './runs.js';
-import { idOf, isSitePart, namespacedRef, sitePart } from './targets.js';
+import type { InstallPhase } from './host.js';
+import type { Gone, Seen, WorkflowSpec } from '../runs.js';
+import { idOf, isSitePart, namespacedRef, sitePart } from '../targets.js';
 
 const nodeInput = z.union([namespacedRef, sitePart]);
 
