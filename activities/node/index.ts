@@ -1,14 +1,14 @@
 import type { NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node/index.js';
 import type { ProblemFacts } from '../../api/problem.js';
 import { asActivities, type StepContext } from '../steps.js';
-import type { Downloader } from './downloader.js';
-import type { JoinEnd } from './host/join.js';
-import { checkNode, claimHost, cleanHost, install, joinCluster, type Step } from './provision.js';
-import type { NodeSource } from './source.js';
+import type { Downloader } from '../host/downloader.js';
+import type { JoinEnd } from '../host/join.js';
+import { checkNode, claimHost, cleanHost, install, joinCluster, type Step } from '../host/provision.js';
+import type { NodeSource } from '../host/source.js';
 
-export { Downloader } from './downloader.js';
-export { kkInstanceSource } from './instance/source.js';
-export type { HostEvent, NodeSource, TargetCluster } from './source.js';
+export { Downloader } from '../host/downloader.js';
+export { kkInstanceSource } from './source.js';
+export type { HostEvent, NodeSource, TargetCluster } from '../host/source.js';
 
 export interface NodeDependencies {
   /** See `kkInstanceSource`. */

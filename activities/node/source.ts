@@ -1,55 +1,126 @@
-import type { Phase } from '../../api/node/host.js';
-import type { KubeNode } from '../../api/node/objects.js';
+import { isObjectName } from '../../api/kubernetes.js';
+import { instanceAnnotations, instanceLabels, kkInstances, type ClusterApiKinds } from '../../api/node/objects.js';
 import type { NodeInput, SeenHost } from '../../api/node/index.js';
-import type { ProblemFacts } from '../../api/problem.js';
-import type { KubeContext } from '../../clients/kubernetes/index.js';
-import type { HostKey } from '../../clients/ssh/host-keys.js';
-import type { HostAccess, HostDescription } from './description.js';
-import type { CleanOptions } from './host/clean.js';
+import { blocked, fault, isProblem, Problem, waiting, type ProblemFacts } from '../../api/problem.js';
+import { isSitePart } from '../../api/targets.js';
+import { embeddedContext, readSecretValue, type Kube } from '../../clients/kubernetes/index.js';
+import type { NodeSource } from '../host/source.js';
+import { finishedIn } from './conditions.js';
+import { accessTo, criSocketIn, describeInstance, refuseIfStopped } from './describe.js';
+import {
+  findClusterApi,
+  inputsOf,
+  isAbandoned,
+  isFamilyPaused,
+  isReleased,
+  links,
+  refIn,
+  rememberedLogin,
+  type Family,
+} from './family.js';
+import { recordEvent } from './record.js';
 
-/**
- * Where hosts are described, and where what happens to them is written down. The steps know nothing else of the object
- * behind a host. They ask again in every activity, so that secrets are fresh and stay out of Temporal. Any method may
- * throw a Problem; `fault('Superseded')` says that the object is no longer what the pass saw.
- */
-export interface NodeSource {
-  /** Undefined if there is nothing left to do, because the object is gone. It should throw nothing that lasts. */
-  read(target: NodeInput, signal: AbortSignal): Promise<SeenHost | undefined>;
-  /** For the goal `provision`. What it refuses is refused before the host is touched. */
-  describe(host: SeenHost, signal: AbortSignal): Promise<HostDescription>;
-  /** For the goal `clean`. Undefined if the host is to be left alone: it was never touched, or is abandoned. */
-  access(host: SeenHost, signal: AbortSignal): Promise<(HostAccess & CleanOptions) | undefined>;
-  /** The cluster that the host joins. Asked at join time and after it, so hosts can be prepared before it is up. */
-  cluster(host: SeenHost, signal: AbortSignal): Promise<TargetCluster>;
-  /** May be told the same thing more than once. */
-  record(host: SeenHost, event: HostEvent, signal: AbortSignal): Promise<void>;
+export interface InstanceOptions {
+  /** The only folder that `auth.privateKeyPath` may lead into. Default: none. */
+  sshKeyDir?: string;
 }
 
-export interface TargetCluster {
-  /** An administrator's. */
-  context: KubeContext;
-  nodeName: string;
-  /** Finds a Node that has another name. */
-  providerId?: string;
-  /** Whether the run stays open until the Node is healthy. Otherwise it ends once the Node exists. */
-  waitUntilHealthy: boolean;
-  /** A power cut leaves the host blank, so it is looked at again while its Node has not appeared. Default: false. */
-  runsFromMemory?: boolean;
+/** The hosts that KKInstances describe. */
+export function kkInstanceSource(cluster: Kube, { sshKeyDir }: InstanceOptions = {}): NodeSource {
+  let clusterApi: ClusterApiKinds | undefined;
+
+  async function gather(target: NodeInput, signal: AbortSignal): Promise<Family | undefined> {
+    if (isSitePart(target)) throw blocked('InvalidInput', "A Site's machine is provisioned by the site lifecycle");
+    const kube = cluster.within(signal);
+    const instance = await kube.get(kkInstances, target);
+    if (!instance || isReleased(instance)) return undefined;
+
+    clusterApi ??= await findClusterApi(kube);
+    if (!clusterApi) {
+      throw waiting('KindNotServed', 'The API server serves no Clusters and Machines of Cluster API', {
+        fix: 'Install Cluster API, or `slipway crds node | slipway apply -f -`.',
+      });
+    }
+    const family: Family = { instance };
+    try {
+      for (const [member, kind, nameIn] of links(clusterApi)) {
+        const name = nameIn(family);
+        if (name && isObjectName(name)) family[member] = await kube.get(kind, refIn(family, name));
+      }
+    } catch (error) {
+      if (isProblem(error, 'KindNotServed')) clusterApi = undefined;
+      throw error;
+    }
+    return family;
+  }
+
+  async function current(host: SeenHost, signal: AbortSignal): Promise<Family> {
+    const family = await gather(host.target, signal);
+    if (!family || inputsOf(family) !== host.inputs)
+      throw fault('Superseded', 'The KKInstance or an owner has changed');
+    return family;
+  }
+
+  /** A pause counts from the moment that it is stored, not from when a watch brings the news. */
+  async function unpaused(host: SeenHost, signal: AbortSignal): Promise<Family> {
+    const family = await current(host, signal);
+    if (isFamilyPaused(family)) throw fault('Superseded', 'The KKInstance was paused');
+    return family;
+  }
+
+  return {
+    async read(target, signal) {
+      const family = await gather(target, signal);
+      if (!family) return undefined;
+      const { metadata, status } = family.instance;
+      const goal = metadata.deletionTimestamp ? 'clean' : finishedIn(status).includes('join') ? 'check' : 'provision';
+      return { target, goal, inputs: inputsOf(family), paused: isFamilyPaused(family) };
+    },
+
+    async describe(host, signal) {
+      return describeInstance(await unpaused(host, signal), sshKeyDir);
+    },
+
+    async access(host, signal) {
+      const family = await unpaused(host, signal);
+      const { instance } = family;
+      const isOurs = rememberedLogin(instance) !== undefined;
+      const adopted = !isOurs && finishedIn(instance.status).includes('join');
+      if (isAbandoned(instance) || !(isOurs || adopted)) return undefined;
+      const access = await accessTo(family, sshKeyDir).catch((error: unknown) => {
+        // The run's own problem is shown too, not only the one that `record` writes.
+        throw isProblem(error) ? new Problem(withAbandon(error.facts)) : error;
+      });
+      return { ...access, criSocket: criSocketIn(instance), adopted };
+    },
+
+    async cluster(host, signal) {
+      const family = await current(host, signal);
+      refuseIfStopped(family);
+      const { metadata, spec } = family.instance;
+      const clusterName = metadata.labels?.[instanceLabels.cluster] ?? 'cluster';
+      const secret = refIn(family, `${clusterName}-kubeconfig`);
+      return {
+        context: embeddedContext(
+          await readSecretValue(cluster.within(signal), secret, 'value'),
+          `in Secret ${secret.name}`,
+        ),
+        nodeName: (spec?.name ?? metadata.name).toLowerCase(),
+        providerId: `kk:///${clusterName}/${metadata.name}`,
+        waitUntilHealthy: true,
+      };
+    },
+
+    async record(host, event, signal) {
+      const offersAbandon = event.type === 'problem' && host.goal === 'clean';
+      const told = offersAbandon ? { ...event, problem: withAbandon(event.problem) } : event;
+      await recordEvent(cluster.within(signal), await current(host, signal), told);
+    },
+  };
 }
 
-export type HostEvent =
-  /** The host showed this key while none was trusted. From now on it must be in `login.hostKeys`. */
-  | { type: 'hostKey'; key: HostKey }
-  /** The login works, and the first change to the host comes next. From now on it needs cleaning. */
-  | { type: 'claiming' }
-  /** All the phases that the host has finished. The list shrinks if the host comes back blank. */
-  | { type: 'progress'; finished: Phase[] }
-  | { type: 'joined'; failedCommands: string[] }
-  /** The last event of a pass that succeeds. */
-  | { type: 'ready'; node: KubeNode; healthy: boolean }
-  /** The Node exists, and the run goes on waiting for its health. A `problem` follows. */
-  | { type: 'registered'; node: KubeNode }
-  | { type: 'cleaning' }
-  /** The host is no longer ours. Its Node is neither drained nor deleted: that is up to the source. */
-  | { type: 'released' }
-  | { type: 'problem'; problem: ProblemFacts };
+function withAbandon(problem: ProblemFacts): ProblemFacts {
+  const advice = `To let go of the host without cleaning it, annotate the KKInstance with ${instanceAnnotations.abandon}=true.`;
+  if (problem.fix?.includes(advice)) return problem;
+  return { ...problem, fix: [problem.fix, advice].filter(Boolean).join(' ') };
+}

@@ -2,7 +2,7 @@
 import type { KubeNode } from '../../api/node/objects.js';
 import type { Summary } from '../../api/outcome.js';
 import type { Machine, MachineRow } from '../../api/site/index.js';
-import { complaintsOf } from '../node/kube-node.js';
+import { complaintsOf } from '../host/kube-node.js';
 import { inputsOfOrder, presentOutcome, type Facts, type MachineRecord, type Order } from './records.js';
 
 /** What holds for every machine of a Site in one round. */

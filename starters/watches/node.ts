@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { finishedIn } from '../../activities/node/instance/conditions.js';
+import { finishedIn } from '../../activities/node/conditions.js';
 import {
   findClusterApi,
   judgeInstance,
@@ -7,7 +7,7 @@ import {
   refIn,
   summarizeInstance,
   type Family,
-} from '../../activities/node/instance/family.js';
+} from '../../activities/node/family.js';
 import { keyOf, refOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { kkInstances, type ClusterApiKinds, type KKInstance } from '../../api/node/objects.js';
 import { provisionNodeSpec } from '../../api/node/index.js';

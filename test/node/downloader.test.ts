@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { Downloader } from '../../activities/node/downloader.js';
+import { Downloader } from '../../activities/host/downloader.js';
 import { ContentCache } from '../../clients/cache.js';
 import { createDispatcher } from '../../clients/http.js';
 import type { Session } from '../../clients/ssh/session.js';

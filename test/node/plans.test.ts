@@ -1,18 +1,18 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseHostSpec } from '../../activities/node/description.js';
-import { readyOf, statusAfter } from '../../activities/node/instance/conditions.js';
-import { parseCloudConfig, tokenIdOf } from '../../activities/node/plan/cloud-config.js';
-import { checksumIn, componentDownload, isoDownload } from '../../activities/node/plan/downloads.js';
-import { joinFailure } from '../../activities/node/plan/join-report.js';
-import { JOIN_BEGINS, JOIN_LABEL } from '../../activities/node/plan/join-script.js';
+import { parseHostSpec } from '../../activities/host/description.js';
+import { readyOf, statusAfter } from '../../activities/node/conditions.js';
+import { parseCloudConfig, tokenIdOf } from '../../activities/host/plan/cloud-config.js';
+import { checksumIn, componentDownload, isoDownload } from '../../activities/host/plan/downloads.js';
+import { joinFailure } from '../../activities/host/plan/join-report.js';
+import { JOIN_BEGINS, JOIN_LABEL } from '../../activities/host/plan/join-script.js';
 import {
   fstabWithoutSwap,
   hostsFileFor,
   wantedSysctls,
   withoutOurEdits,
-} from '../../activities/node/plan/system-files.js';
+} from '../../activities/host/plan/system-files.js';
 import { toYaml } from '../../clients/yaml.js';
 
 const seeded = { seed: 7, numRuns: 200 };

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { parseHostSpec } from '../../activities/node/description.js';
-import { Downloader } from '../../activities/node/downloader.js';
-import { checkNode, claimHost, install, joinCluster, type Step } from '../../activities/node/provision.js';
-import type { HostEvent, NodeSource } from '../../activities/node/source.js';
+import { parseHostSpec } from '../../activities/host/description.js';
+import { Downloader } from '../../activities/host/downloader.js';
+import { checkNode, claimHost, install, joinCluster, type Step } from '../../activities/host/provision.js';
+import type { HostEvent, NodeSource } from '../../activities/host/source.js';
 import { secrets } from '../../api/kubernetes.js';
 import { ContentCache } from '../../clients/cache.js';
 import { createDispatcher } from '../../clients/http.js';

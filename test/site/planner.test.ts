@@ -5,7 +5,7 @@ import { factsAfter } from '../../activities/site/machine-source.js';
 import { standingOf, type Setting } from '../../activities/site/machine.js';
 import type { MachineRecord } from '../../activities/site/records.js';
 import { admit } from '../../activities/site/rollout.js';
-import type { HostEvent } from '../../activities/node/source.js';
+import type { HostEvent } from '../../activities/host/source.js';
 import type { KubeNode } from '../../api/node/objects.js';
 import { blocked } from '../../api/problem.js';
 

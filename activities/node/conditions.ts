@@ -1,9 +1,9 @@
 /** A KKInstance's status, in the words that KubeKey's other controllers expect. */
 import { isDeepStrictEqual } from 'node:util';
-import type { Phase } from '../../../api/node/host.js';
-import type { InstanceCondition, InstanceStatus, KubeNode } from '../../../api/node/objects.js';
-import { explain, type ProblemFacts } from '../../../api/problem.js';
-import type { HostEvent } from '../source.js';
+import type { Phase } from '../../api/node/host.js';
+import type { InstanceCondition, InstanceStatus, KubeNode } from '../../api/node/objects.js';
+import { explain, type ProblemFacts } from '../../api/problem.js';
+import type { HostEvent } from '../host/source.js';
 
 type Wanted = Omit<InstanceCondition, 'lastTransitionTime'>;
 type Change = Omit<InstanceStatus, 'conditions'> & { conditions: Wanted[] };

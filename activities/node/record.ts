@@ -1,13 +1,13 @@
 /** Writes what happened to a KKInstance: its status first, then its metadata. Its spec is never written. */
 import { isDeepStrictEqual } from 'node:util';
-import { refOf, timestamp } from '../../../api/kubernetes.js';
-import { instanceAnnotations, instanceFinalizer, instanceLabels, kkInstances } from '../../../api/node/objects.js';
-import type { KKInstance } from '../../../api/node/objects.js';
-import { dated, outcomeOf, outcomeSchema, statusAnnotation, storedOutcome } from '../../../api/outcome.js';
-import type { NewOutcome, Outcome } from '../../../api/outcome.js';
-import { fault } from '../../../api/problem.js';
-import type { Kube } from '../../../clients/kubernetes/index.js';
-import type { HostEvent } from '../source.js';
+import { refOf, timestamp } from '../../api/kubernetes.js';
+import { instanceAnnotations, instanceFinalizer, instanceLabels, kkInstances } from '../../api/node/objects.js';
+import type { KKInstance } from '../../api/node/objects.js';
+import { dated, outcomeOf, outcomeSchema, statusAnnotation, storedOutcome } from '../../api/outcome.js';
+import type { NewOutcome, Outcome } from '../../api/outcome.js';
+import { fault } from '../../api/problem.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
+import type { HostEvent } from '../host/source.js';
 import { finishedIn, statusAfter } from './conditions.js';
 import { inputsOf, loginToRemember, type Family } from './family.js';
 

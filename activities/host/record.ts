@@ -1,11 +1,11 @@
 /** The host's own record, under /var/lib/slipway: who owns it, and which phases are done. */
-import { installPhases, nodeAddresses, type HostSpec, type Phase } from '../../../api/node/host.js';
-import { blocked, type Problem } from '../../../api/problem.js';
-import { hashOf } from '../../../clients/hash.js';
-import type { Session } from '../../../clients/ssh/session.js';
-import { sh } from '../../../clients/ssh/shell.js';
-import type { HostAccess } from '../description.js';
-import type { OperatingSystem } from '../plan/downloads.js';
+import { installPhases, nodeAddresses, type HostSpec, type Phase } from '../../api/node/host.js';
+import { blocked, type Problem } from '../../api/problem.js';
+import { hashOf } from '../../clients/hash.js';
+import type { Session } from '../../clients/ssh/session.js';
+import { sh } from '../../clients/ssh/shell.js';
+import type { HostAccess } from './description.js';
+import type { OperatingSystem } from './plan/downloads.js';
 
 export const RECORD = '/var/lib/slipway';
 export const CLAIM = `${RECORD}/claim`;

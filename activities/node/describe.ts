@@ -2,16 +2,16 @@
 import { readFile, realpath } from 'node:fs/promises';
 import { resolve, sep } from 'node:path';
 import { z } from 'zod';
-import { parseInput } from '../../../api/input.js';
-import { keyOf, type KubeObject } from '../../../api/kubernetes.js';
-import { containerManagerSchema, hostSpecSchema, type HostSpec } from '../../../api/node/host.js';
-import { instanceAnnotations, instanceLabels, type KKInstance } from '../../../api/node/objects.js';
-import { blocked, isProblem, waiting } from '../../../api/problem.js';
-import { secretValue } from '../../../clients/kubernetes/index.js';
-import { trustedKeys } from '../../../clients/ssh/host-keys.js';
-import { loginFromSecret, parseHostSpec, type HostAccess, type HostDescription } from '../description.js';
-import { parseCloudConfig, type CloudConfig } from '../plan/cloud-config.js';
-import { criSocketOf } from '../plan/containerd.js';
+import { parseInput } from '../../api/input.js';
+import { keyOf, type KubeObject } from '../../api/kubernetes.js';
+import { containerManagerSchema, hostSpecSchema, type HostSpec } from '../../api/node/host.js';
+import { instanceAnnotations, instanceLabels, type KKInstance } from '../../api/node/objects.js';
+import { blocked, isProblem, waiting } from '../../api/problem.js';
+import { secretValue } from '../../clients/kubernetes/index.js';
+import { trustedKeys } from '../../clients/ssh/host-keys.js';
+import { loginFromSecret, parseHostSpec, type HostAccess, type HostDescription } from '../host/description.js';
+import { parseCloudConfig, type CloudConfig } from '../host/plan/cloud-config.js';
+import { criSocketOf } from '../host/plan/containerd.js';
 import { authOf, upgradeAskedOf, type Family } from './family.js';
 
 /** What KubeKey's webhook would fill in. */

@@ -1,5 +1,5 @@
 /** A KKInstance together with the objects that it depends on, and what follows from them alone. */
-import { secrets, type Kind, type KubeObject, type ObjectRef } from '../../../api/kubernetes.js';
+import { secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import {
   CLUSTER_API_GROUP,
   CLUSTER_API_VERSIONS,
@@ -16,11 +16,11 @@ import {
   type KKCluster,
   type KKInstance,
   type Machine,
-} from '../../../api/node/objects.js';
-import { isPaused, isSettled, outcomeSchema, storedOutcome, summaryOf } from '../../../api/outcome.js';
-import type { Summary, Verdict } from '../../../api/outcome.js';
-import { hashOf } from '../../../clients/hash.js';
-import type { Kube } from '../../../clients/kubernetes/index.js';
+} from '../../api/node/objects.js';
+import { isPaused, isSettled, outcomeSchema, storedOutcome, summaryOf } from '../../api/outcome.js';
+import type { Summary, Verdict } from '../../api/outcome.js';
+import { hashOf } from '../../clients/hash.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
 import { COMMANDS_SUCCEEDED } from './conditions.js';
 
 /** All in the instance's namespace. A watch sees only the Secrets' metadata. */

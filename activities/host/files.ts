@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
-import { commandFailed, type Session } from '../../../clients/ssh/session.js';
-import { sh } from '../../../clients/ssh/shell.js';
-import { uploadBytes } from '../../../clients/ssh/upload.js';
+import { commandFailed, type Session } from '../../clients/ssh/session.js';
+import { sh } from '../../clients/ssh/shell.js';
+import { uploadBytes } from '../../clients/ssh/upload.js';
 import { RECORD } from './record.js';
 
 /** Mirrors each path that we wrote: `<path>.original` is what was there, and `<path>.absent` says that nothing was. */

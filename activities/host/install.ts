@@ -1,10 +1,10 @@
 /** The phases that put software on the host. Each can stop anywhere and be run again. */
-import type { HostSpec } from '../../../api/node/host.js';
-import { blocked, fault, waiting } from '../../../api/problem.js';
-import { jobFolder, readJobFile, runRepeatableJob } from '../../../clients/ssh/jobs.js';
-import { commandFailed, type Session } from '../../../clients/ssh/session.js';
-import { sh } from '../../../clients/ssh/shell.js';
-import type { Destination } from '../../../clients/ssh/upload.js';
+import type { HostSpec } from '../../api/node/host.js';
+import { blocked, fault, waiting } from '../../api/problem.js';
+import { jobFolder, readJobFile, runRepeatableJob } from '../../clients/ssh/jobs.js';
+import { commandFailed, type Session } from '../../clients/ssh/session.js';
+import { sh } from '../../clients/ssh/shell.js';
+import type { Destination } from '../../clients/ssh/upload.js';
 import {
   bringsOwnRuntime,
   CONTAINERD_UNIT,
@@ -12,10 +12,10 @@ import {
   CRICTL_CONFIG,
   criSocketOf,
   sandboxImageOf,
-} from '../plan/containerd.js';
-import { componentDownload, isoDownload, type ComponentId, type Download } from '../plan/downloads.js';
-import { KUBELET_UNIT, kubeletDropIn } from '../plan/kubelet.js';
-import { ISO_FOLDER, ISO_PATH, packagesScript, type PackageManager } from '../plan/packages.js';
+} from './plan/containerd.js';
+import { componentDownload, isoDownload, type ComponentId, type Download } from './plan/downloads.js';
+import { KUBELET_UNIT, kubeletDropIn } from './plan/kubelet.js';
+import { ISO_FOLDER, ISO_PATH, packagesScript, type PackageManager } from './plan/packages.js';
 import { installSettings, weWrote } from './files.js';
 import { ask, RECORD, type HostFacts } from './record.js';
 

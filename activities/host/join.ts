@@ -1,16 +1,16 @@
 /** Joins exactly once. Each attempt is a job named `join-N`, so the host itself knows what has been tried. */
 import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
-import type { HostSpec } from '../../../api/node/host.js';
-import { blocked } from '../../../api/problem.js';
-import { beforeJob, jobFolder, jobState, lastJobNumber, readJobFile, runJob } from '../../../clients/ssh/jobs.js';
-import type { Session } from '../../../clients/ssh/session.js';
-import { sh } from '../../../clients/ssh/shell.js';
-import { uploadBytes } from '../../../clients/ssh/upload.js';
-import type { CloudConfig } from '../plan/cloud-config.js';
-import { criSocketOf } from '../plan/containerd.js';
-import { failedSteps, hasJoined, joinFailure } from '../plan/join-report.js';
-import { BOOT_ID, JOIN_LABEL, LEDGER, parseLedger, planJoin, type LedgerEntry } from '../plan/join-script.js';
+import type { HostSpec } from '../../api/node/host.js';
+import { blocked } from '../../api/problem.js';
+import { beforeJob, jobFolder, jobState, lastJobNumber, readJobFile, runJob } from '../../clients/ssh/jobs.js';
+import type { Session } from '../../clients/ssh/session.js';
+import { sh } from '../../clients/ssh/shell.js';
+import { uploadBytes } from '../../clients/ssh/upload.js';
+import type { CloudConfig } from './plan/cloud-config.js';
+import { criSocketOf } from './plan/containerd.js';
+import { failedSteps, hasJoined, joinFailure } from './plan/join-report.js';
+import { BOOT_ID, JOIN_LABEL, LEDGER, parseLedger, planJoin, type LedgerEntry } from './plan/join-script.js';
 import { prepareOs } from './os.js';
 import { KUBELET_CONF } from './record.js';
 

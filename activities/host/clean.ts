@@ -1,9 +1,9 @@
-import { readJobFile, runRepeatableJob, stopJobs } from '../../../clients/ssh/jobs.js';
-import { commandFailed, type Session } from '../../../clients/ssh/session.js';
-import { sh } from '../../../clients/ssh/shell.js';
-import { JOIN_LABEL, LEDGER } from '../plan/join-script.js';
-import { ISO_FOLDER, UNMOUNT_ISO } from '../plan/packages.js';
-import { withoutOurEdits } from '../plan/system-files.js';
+import { readJobFile, runRepeatableJob, stopJobs } from '../../clients/ssh/jobs.js';
+import { commandFailed, type Session } from '../../clients/ssh/session.js';
+import { sh } from '../../clients/ssh/shell.js';
+import { JOIN_LABEL, LEDGER } from './plan/join-script.js';
+import { ISO_FOLDER, UNMOUNT_ISO } from './plan/packages.js';
+import { withoutOurEdits } from './plan/system-files.js';
 import { editFile, RESTORE_SETTINGS, weWrote } from './files.js';
 import { CONTAINERD_CONFIG, KUBELET_UNIT_PATH } from './install.js';
 import { OLD_HOST_NAME, setHostName } from './os.js';

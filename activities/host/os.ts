@@ -1,7 +1,7 @@
-import type { HostSpec } from '../../../api/node/host.js';
-import type { Session } from '../../../clients/ssh/session.js';
-import { sh } from '../../../clients/ssh/shell.js';
-import { fstabWithoutSwap, hostsFileFor, MODULES, SYSCTLS_TO_READ, wantedSysctls } from '../plan/system-files.js';
+import type { HostSpec } from '../../api/node/host.js';
+import type { Session } from '../../clients/ssh/session.js';
+import { sh } from '../../clients/ssh/shell.js';
+import { fstabWithoutSwap, hostsFileFor, MODULES, SYSCTLS_TO_READ, wantedSysctls } from './plan/system-files.js';
 import { editFile, installSettings } from './files.js';
 import { ask, RECORD } from './record.js';
 

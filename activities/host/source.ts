@@ -1,0 +1,55 @@
+import type { Phase } from '../../api/node/host.js';
+import type { KubeNode } from '../../api/node/objects.js';
+import type { NodeInput, SeenHost } from '../../api/node/index.js';
+import type { ProblemFacts } from '../../api/problem.js';
+import type { KubeContext } from '../../clients/kubernetes/index.js';
+import type { HostKey } from '../../clients/ssh/host-keys.js';
+import type { HostAccess, HostDescription } from './description.js';
+import type { CleanOptions } from './clean.js';
+
+/**
+ * Where hosts are described, and where what happens to them is written down. The steps know nothing else of the object
+ * behind a host. They ask again in every activity, so that secrets are fresh and stay out of Temporal. Any method may
+ * throw a Problem; `fault('Superseded')` says that the object is no longer what the pass saw.
+ */
+export interface NodeSource {
+  /** Undefined if there is nothing left to do, because the object is gone. It should throw nothing that lasts. */
+  read(target: NodeInput, signal: AbortSignal): Promise<SeenHost | undefined>;
+  /** For the goal `provision`. What it refuses is refused before the host is touched. */
+  describe(host: SeenHost, signal: AbortSignal): Promise<HostDescription>;
+  /** For the goal `clean`. Undefined if the host is to be left alone: it was never touched, or is abandoned. */
+  access(host: SeenHost, signal: AbortSignal): Promise<(HostAccess & CleanOptions) | undefined>;
+  /** The cluster that the host joins. Asked at join time and after it, so hosts can be prepared before it is up. */
+  cluster(host: SeenHost, signal: AbortSignal): Promise<TargetCluster>;
+  /** May be told the same thing more than once. */
+  record(host: SeenHost, event: HostEvent, signal: AbortSignal): Promise<void>;
+}
+
+export interface TargetCluster {
+  /** An administrator's. */
+  context: KubeContext;
+  nodeName: string;
+  /** Finds a Node that has another name. */
+  providerId?: string;
+  /** Whether the run stays open until the Node is healthy. Otherwise it ends once the Node exists. */
+  waitUntilHealthy: boolean;
+  /** A power cut leaves the host blank, so it is looked at again while its Node has not appeared. Default: false. */
+  runsFromMemory?: boolean;
+}
+
+export type HostEvent =
+  /** The host showed this key while none was trusted. From now on it must be in `login.hostKeys`. */
+  | { type: 'hostKey'; key: HostKey }
+  /** The login works, and the first change to the host comes next. From now on it needs cleaning. */
+  | { type: 'claiming' }
+  /** All the phases that the host has finished. The list shrinks if the host comes back blank. */
+  | { type: 'progress'; finished: Phase[] }
+  | { type: 'joined'; failedCommands: string[] }
+  /** The last event of a pass that succeeds. */
+  | { type: 'ready'; node: KubeNode; healthy: boolean }
+  /** The Node exists, and the run goes on waiting for its health. A `problem` follows. */
+  | { type: 'registered'; node: KubeNode }
+  | { type: 'cleaning' }
+  /** The host is no longer ours. Its Node is neither drained nor deleted: that is up to the source. */
+  | { type: 'released' }
+  | { type: 'problem'; problem: ProblemFacts };
