@@ -4,9 +4,9 @@ import { statusChange } from '../../activities/pxe/conditions.js';
 import { allowedImage, isLayerOf, layerUrl, parseLayerUrl } from '../../activities/pxe/urls.js';
 import type { PxeSettings, ServerBootConfiguration } from '../../api/pxe/index.js';
 import { parseReference } from '../../clients/oci/index.js';
-import { peerOf } from '../../workers/boot/peers.js';
-import { bootScript } from '../../workers/boot/scripts.js';
-import { parseRange } from '../../workers/boot/send-blob.js';
+import { peerOf } from '../../workers/serve/boot/peers.js';
+import { bootScript } from '../../workers/serve/boot/scripts.js';
+import { parseRange } from '../../workers/serve/boot/send-blob.js';
 import { pxeFlags } from '../../workers/flags/pxe.js';
 
 const digest = `sha256:${'a'.repeat(64)}`;

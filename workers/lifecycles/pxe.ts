@@ -6,7 +6,7 @@ import { keyOf } from '../../api/kubernetes.js';
 import { serverBootConfigurations, type PxeSettings } from '../../api/pxe/index.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { watchBootConfigurations } from '../../starters/watches/pxe.js';
-import { bootRoutes } from '../boot/routes.js';
+import { bootRoutes } from '../serve/boot/routes.js';
 import type { LifecycleParts, WorkerContext } from '../context.js';
 import type { Settings } from '../flags/index.js';
 

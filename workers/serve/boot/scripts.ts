@@ -1,4 +1,4 @@
-import type { BootConfigSpec } from '../../api/pxe/index.js';
+import type { BootConfigSpec } from '../../../api/pxe/index.js';
 import { Refusal } from './refusal.js';
 
 /** iPXE fills this in from the machine's firmware. */

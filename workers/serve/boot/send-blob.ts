@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { LayerAddress } from '../../activities/pxe/urls.js';
+import type { LayerAddress } from '../../../activities/pxe/urls.js';
 import type { BlobReader, Blobs } from './blobs.js';
 
 const stalledAfterMs = 120_000;

@@ -1,9 +1,9 @@
-import { layersServedBy, ownerOf } from '../../activities/pxe/children.js';
-import { saysReady } from '../../activities/pxe/conditions.js';
-import { rolesOf } from '../../activities/pxe/layers.js';
-import { alive, bootKinds } from '../../activities/pxe/objects.js';
-import { addressIn, type LayerAddress } from '../../activities/pxe/urls.js';
-import { keyOf, secrets, type Secret } from '../../api/kubernetes.js';
+import { layersServedBy, ownerOf } from '../../../activities/pxe/children.js';
+import { saysReady } from '../../../activities/pxe/conditions.js';
+import { rolesOf } from '../../../activities/pxe/layers.js';
+import { alive, bootKinds } from '../../../activities/pxe/objects.js';
+import { addressIn, type LayerAddress } from '../../../activities/pxe/urls.js';
+import { keyOf, secrets, type Secret } from '../../../api/kubernetes.js';
 import {
   bootModes,
   serverBootConfigurations,
@@ -13,8 +13,8 @@ import {
   type PxeSettings,
   type Server,
   type ServerBootConfiguration,
-} from '../../api/pxe/index.js';
-import type { Stores } from '../../clients/kubernetes/index.js';
+} from '../../../api/pxe/index.js';
+import type { Stores } from '../../../clients/kubernetes/index.js';
 import { canonicalAddress } from './peers.js';
 import { notYet } from './refusal.js';
 

@@ -1,9 +1,9 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { LayerAddress } from '../../activities/pxe/urls.js';
-import type { ContentCache } from '../../clients/cache.js';
-import type { OciClient } from '../../clients/oci/index.js';
-import { Recent } from '../../clients/oci/recent.js';
+import type { LayerAddress } from '../../../activities/pxe/urls.js';
+import type { ContentCache } from '../../../clients/cache.js';
+import type { OciClient } from '../../../clients/oci/index.js';
+import { Recent } from '../../../clients/oci/recent.js';
 
 /** A blob that can be read, though perhaps not all of it has arrived. */
 export interface BlobReader {

@@ -1,7 +1,7 @@
-import { ImageResolver } from '../../activities/pxe/resolver.js';
-import { allowedImage, layerUrl, parseLayerUrl, type LayerAddress } from '../../activities/pxe/urls.js';
-import type { PxeSettings } from '../../api/pxe/index.js';
-import type { OciClient } from '../../clients/oci/index.js';
+import { ImageResolver } from '../../../activities/pxe/resolver.js';
+import { allowedImage, layerUrl, parseLayerUrl, type LayerAddress } from '../../../activities/pxe/urls.js';
+import type { PxeSettings } from '../../../api/pxe/index.js';
+import type { OciClient } from '../../../clients/oci/index.js';
 
 export interface DefaultUki {
   url(): Promise<string>;
