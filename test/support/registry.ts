@@ -1,5 +1,5 @@
 /** The real docker-registry, behind a proxy that logs requests and makes faults. Pushes go past the proxy. */
-import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, request, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
@@ -7,6 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
+import { hashSync } from 'bcryptjs';
 import { imagePusher } from './registry-images.js';
 import { TOKEN_SERVICE, tokenSigner } from './registry-tokens.js';
 
@@ -77,7 +78,7 @@ export async function startDockerRegistry({ auth }: { auth?: RegistryAuth } = {}
     }
     if (!auth) return undefined;
     const path = join(dir, 'htpasswd');
-    writeFileSync(path, execFileSync('htpasswd', ['-niB', '-C', '4', auth.username], { input: auth.password }));
+    writeFileSync(path, `${auth.username}:${hashSync(auth.password, 4)}\n`);
     return { htpasswd: { realm: 'test', path } };
   }
 

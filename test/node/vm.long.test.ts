@@ -6,7 +6,7 @@ import { run } from '../support/hosts/root.js';
 import { startVm } from '../support/hosts/vm.js';
 import { startWorld, type World } from './fixtures.js';
 
-const skip = process.env.SLIPWAY_TEST_VM ? whyNoHosts() : 'it takes minutes; set SLIPWAY_TEST_VM=1';
+const skip = whyNoHosts();
 const LONG_MS = 1_800_000;
 
 /** An ISO with one package, laid out as KubeKey's are. */
