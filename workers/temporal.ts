@@ -10,7 +10,7 @@ import { createHandOverActivities } from '../activities/hand-over.js';
 import type { Runs } from '../activities/runs.js';
 import { activityQueue, workflowQueue, type Lifecycle } from '../api/lifecycles.js';
 import { hashOfText } from '../clients/hash.js';
-import { credentialsOf } from '../clients/kubernetes/credentials.js';
+import { authorityOf } from '../clients/kubernetes/credentials.js';
 import type { KubeContext } from '../clients/kubernetes/index.js';
 import { clusterOfWorker, pollersOf, type TemporalSettings } from '../starters/temporal.js';
 import { temporalLogger } from './log.js';
@@ -40,8 +40,8 @@ export async function installRuntime(log: Logger): Promise<() => Promise<string>
 export async function identityOf(context: KubeContext | undefined): Promise<string> {
   const self = `${process.pid}@${hostname()}`;
   if (!context) return self;
-  const { tls } = await credentialsOf({ ...context, user: {} })();
-  return `${self}/cluster-${hashOfText(tls.ca?.replace(/\s/g, '') ?? context.cluster.server, 8)}`;
+  const authority = await authorityOf(context.cluster);
+  return `${self}/cluster-${hashOfText(authority?.replace(/\s/g, '') ?? context.cluster.server, 8)}`;
 }
 
 /** The workers in this Temporal namespace that serve another cluster. They would take our objects' steps there. */

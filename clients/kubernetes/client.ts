@@ -1,10 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1APIResourceList } from '@kubernetes/client-node';
 import type { WebSocket } from 'undici';
 import { keyOf, type Kind, type KubeObject, type Manifest, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, fault, isProblem } from '../../api/problem.js';
 import { Connection, type KubeRequest } from './connection.js';
-import { hasStatus } from './errors.js';
+import { answerTooLarge, hasStatus } from './errors.js';
 import { loadContext, type KubeContext } from './kubeconfig.js';
 
 export interface ListOptions {
@@ -38,6 +39,10 @@ interface Page<T> {
   items: T[] | null;
   metadata: { resourceVersion: string; continue?: string };
 }
+
+const mostListBytes = 512 * 2 ** 20;
+/** What a page counts for at least, so that empty ones cannot go on for ever. */
+const leastPageBytes = 2 ** 19;
 
 /** A Kubernetes client that sends and returns plain JSON. Every failure is a Problem. */
 export class Kube {
@@ -90,14 +95,25 @@ export class Kube {
   async snapshot<T extends KubeObject>(kind: Kind<T>, options: ListOptions): Promise<{ items: T[]; version: string }> {
     const { namespace, labelSelector, fieldSelector, metadataOnly } = options;
     const items: T[] = [];
+    const action = `list ${kind.plural}`;
+    let limit = 500;
+    let bytes = 0;
     for (let next: string | undefined; ;) {
-      const page: Page<T> = await this.request({
-        action: `list ${kind.plural}`,
+      const answer = await this.#read({
+        action,
         path: pathOf(kind, { namespace }),
-        query: { labelSelector, fieldSelector, limit: '500', continue: next },
+        query: { labelSelector, fieldSelector, limit: String(limit), continue: next },
         accept: metadataOnly ? partial('PartialObjectMetadataList') : undefined,
         timeoutMs: 60_000,
+      }).catch((error: unknown) => {
+        if (!isProblem(error, 'AnswerTooLarge') || limit < 500) throw error;
+        // This many of the largest objects fit.
+        limit = 20;
       });
+      if (!answer) continue;
+      bytes += Math.max(answer.length, leastPageBytes);
+      if (bytes > mostListBytes) throw answerTooLarge(action, mostListBytes);
+      const page: Page<T> = this.#parse(answer, action);
       for (const item of page.items ?? []) items.push(tidy(kind, item));
       next = page.metadata.continue;
       if (!next) return { items, version: page.metadata.resourceVersion };
@@ -181,7 +197,7 @@ export class Kube {
   /** Looks a kind up in the API server's discovery. Undefined when it is not served. */
   async findKind(apiVersion: string, kind: string): Promise<Kind | undefined> {
     try {
-      const { resources } = await this.request<{ resources: { name: string; kind: string; namespaced: boolean }[] }>({
+      const { resources } = await this.request<V1APIResourceList>({
         action: `look up ${kind}`,
         path: groupPath(apiVersion),
       });
@@ -194,13 +210,7 @@ export class Kube {
   }
 
   async request<T>(request: KubeRequest): Promise<T> {
-    const chunks: Buffer[] = [];
-    for await (const chunk of this.stream(request)) chunks.push(chunk);
-    try {
-      return JSON.parse(Buffer.concat(chunks).toString()) as T;
-    } catch {
-      throw fault('KubernetesUnavailable', `Cannot ${request.action}: the answer from ${this.server} is not JSON`);
-    }
+    return this.#parse(await this.#read(request), request.action);
   }
 
   stream(request: KubeRequest, onAccepted?: () => void): AsyncGenerator<Buffer> {
@@ -213,6 +223,20 @@ export class Kube {
 
   close(): Promise<void> {
     return this.#connection.close();
+  }
+
+  async #read(request: KubeRequest): Promise<Buffer> {
+    const chunks: Buffer[] = [];
+    for await (const chunk of this.stream(request)) chunks.push(chunk);
+    return Buffer.concat(chunks);
+  }
+
+  #parse<T>(answer: Buffer, action: string): T {
+    try {
+      return JSON.parse(answer.toString()) as T;
+    } catch {
+      throw fault('KubernetesUnavailable', `Cannot ${action}: the answer from ${this.server} is not JSON`);
+    }
   }
 
   #write<T>(

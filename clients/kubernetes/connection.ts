@@ -1,8 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Agent, ProxyAgent, WebSocket, type Dispatcher } from 'undici';
-import { fault, isProblem } from '../../api/problem.js';
-import { credentialsOf, type Credentials } from './credentials.js';
-import { kubeError } from './errors.js';
+import { isProblem } from '../../api/problem.js';
+import { startDeadline } from '../deadline.js';
+import { networkErrorCode } from '../http.js';
+import { Login, type Credentials } from './credentials.js';
+import { answerTooLarge, hasStatus, kubeError, unreachable } from './errors.js';
 import type { KubeContext } from './kubeconfig.js';
 
 export interface KubeRequest {
@@ -17,18 +20,22 @@ export interface KubeRequest {
   accept?: string;
   /** For the whole exchange. Default: 30 s. */
   timeoutMs?: number;
+  /** The largest answer. Default: `mostAnswerBytes`. */
+  maxBytes?: number;
   signal?: AbortSignal;
 }
 
-const credentialsLifeMs = 10_000;
+export const mostAnswerBytes = 64 * 2 ** 20;
+const mostRefusalBytes = 2 ** 20;
+/** As in client-go. */
+const mostRetries = 10;
 
 /** Keep-alive connections to one API server. */
 export class Connection {
   readonly context: KubeContext;
   readonly #origin: string;
   readonly #prefix: string;
-  readonly #readCredentials: () => Promise<Credentials>;
-  #credentials?: { value: Promise<Credentials>; readAt: number };
+  readonly #login: Login;
   #pool?: { tls: Credentials['tls']; dispatcher: Dispatcher };
 
   constructor(context: KubeContext) {
@@ -36,63 +43,77 @@ export class Connection {
     this.context = context;
     this.#origin = origin;
     this.#prefix = pathname.replace(/\/$/, '');
-    this.#readCredentials = credentialsOf(context);
+    this.#login = new Login(context);
   }
 
   /** The body of a successful answer, as it arrives. Throws a Problem, or the signal's reason. */
   async *stream(request: KubeRequest, onAccepted?: () => void): AsyncGenerator<Buffer> {
-    const { action, signal, timeoutMs = 30_000 } = request;
-    signal?.throwIfAborted();
-    // Not AbortSignal.any(): on Node 20 it leaks on long-lived signals, and can lose a timeout to the garbage collector.
-    const deadline = new AbortController();
-    const abort = (): void => deadline.abort();
-    const timer = setTimeout(abort, timeoutMs);
-    signal?.addEventListener('abort', abort);
+    const { action, signal, timeoutMs = 30_000, maxBytes = mostAnswerBytes } = request;
+    // A login has a limit of its own, since a person may be answering it.
+    const credentials = await this.#login.credentials(signal);
+    const deadline = startDeadline(timeoutMs, signal);
     try {
-      const { statusCode: status, headers, body } = await this.#send(request, deadline.signal);
-      if (status >= 300) {
-        if (status === 401) this.#credentials = undefined;
-        const confidential = /\/secrets(\/|$)/.test(request.path);
-        throw kubeError({
-          action,
-          status,
-          body: await body.text(),
-          retryAfter: String(headers['retry-after']),
-          confidential,
-        });
-      }
+      const body = await this.#accepted(request, credentials, deadline.signal, Date.now() + timeoutMs);
       onAccepted?.();
-      yield* body as AsyncIterable<Buffer>;
+      let bytes = 0;
+      for await (const chunk of body) {
+        bytes += chunk.length;
+        if (bytes > maxBytes) throw answerTooLarge(action, maxBytes);
+        yield chunk;
+      }
     } catch (error) {
       signal?.throwIfAborted();
+      if (hasStatus(error, 401)) this.#login.forget(credentials);
       if (isProblem(error)) throw error;
-      const { code, name } = error as NodeJS.ErrnoException;
-      const why = deadline.signal.aborted ? `no answer in ${timeoutMs / 1000} s` : (code ?? name);
-      throw fault(
-        'KubernetesUnreachable',
-        `Cannot ${action}: the API server at ${this.#origin} is unreachable (${why})`,
-        {
-          fix: 'Check that it runs, and the address and certificates in the kubeconfig.',
-        },
-      );
+      const why = deadline.signal.aborted ? `no answer in ${timeoutMs / 1000} s` : networkErrorCode(error);
+      throw unreachable(action, this.#origin, why);
     } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
+      deadline.clear();
     }
   }
 
   /** Opens a WebSocket with the same credentials. The caller closes it. */
   async webSocket(pathAndQuery: string, protocol: string): Promise<WebSocket> {
-    const { tls, headers } = await this.#currentCredentials();
+    const { tls, headers } = await this.#login.credentials();
     const url = `${this.#origin.replace(/^http/, 'ws')}${this.#prefix}${pathAndQuery}`;
-    return new WebSocket(url, { protocols: [protocol], headers, dispatcher: this.#dispatcher(tls) });
+    // The socket's own `headers` would join the groups to impersonate into one.
+    const dispatcher = this.#dispatcher(tls).compose(
+      (dispatch) => (options, handler) =>
+        dispatch({ ...options, headers: Object.assign({}, options.headers, headers) }, handler),
+    );
+    return new WebSocket(url, { protocols: [protocol], dispatcher });
   }
 
   async close(): Promise<void> {
     await this.#pool?.dispatcher.destroy();
   }
 
-  async #send(request: KubeRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+  /** Waits as `Retry-After` asks, for as long as the deadline allows. */
+  async #accepted(
+    request: KubeRequest,
+    credentials: Credentials,
+    signal: AbortSignal,
+    endsAt: number,
+  ): Promise<AsyncIterable<Buffer>> {
+    for (let retries = 0; ; retries++) {
+      const { statusCode: status, headers, body } = await this.#send(request, credentials, signal);
+      if (status < 300) return body;
+      const refusal = kubeError({
+        action: request.action,
+        status,
+        body: await beginningOf(body),
+        retryAfter: String(headers['retry-after']),
+        confidential: /\/secrets(\/|$)/.test(request.path),
+      });
+      const waitMs = refusal.facts.retryAfterMs ?? Infinity;
+      // To an eviction, 429 is a disruption budget's answer, which the drain reports.
+      const isBusy = [429, 503].includes(status) && !request.path.endsWith('/eviction');
+      if (!isBusy || retries === mostRetries || Date.now() + waitMs + 1000 > endsAt) throw refusal;
+      await sleep(waitMs, undefined, { signal });
+    }
+  }
+
+  #send(request: KubeRequest, { tls, headers }: Credentials, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     const {
       method = 'GET',
       path,
@@ -101,7 +122,6 @@ export class Connection {
       contentType = 'application/json',
       accept = 'application/json',
     } = request;
-    const { tls, headers } = await this.#currentCredentials();
     const search = new URLSearchParams(
       Object.entries(query).filter((pair): pair is [string, string] => pair[1] !== undefined),
     );
@@ -120,13 +140,6 @@ export class Connection {
     });
   }
 
-  #currentCredentials(): Promise<Credentials> {
-    if (!this.#credentials || Date.now() - this.#credentials.readAt > credentialsLifeMs) {
-      this.#credentials = { value: this.#readCredentials(), readAt: Date.now() };
-    }
-    return this.#credentials.value;
-  }
-
   #dispatcher(tls: Credentials['tls']): Dispatcher {
     if (this.#pool && (this.#pool.tls === tls || isDeepStrictEqual(this.#pool.tls, tls))) {
       this.#pool.tls = tls;
@@ -135,7 +148,8 @@ export class Connection {
       this.#pool?.dispatcher.close().catch(() => undefined);
       const proxy = this.context.cluster['proxy-url'];
       const options = { keepAliveTimeout: 30_000, headersTimeout: 0, bodyTimeout: 0 };
-      const connect = { ...tls, timeout: 5000 };
+      // Go trusts whatever certificate it is given, an intermediate included.
+      const connect = { ...tls, allowPartialTrustChain: true, timeout: 5000 };
       const dispatcher = proxy
         ? new ProxyAgent({ ...options, uri: proxy, requestTls: connect })
         : new Agent({ ...options, connect });
@@ -143,4 +157,15 @@ export class Connection {
     }
     return this.#pool.dispatcher;
   }
+}
+
+async function beginningOf(body: AsyncIterable<Buffer>): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of body) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes > mostRefusalBytes) break;
+  }
+  return Buffer.concat(chunks).toString();
 }

@@ -1,40 +1,95 @@
 import type { RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { waiting } from '../../api/problem.js';
+import { SharedCalls } from '../shared-calls.js';
 import { readNamedFile, type KubeContext } from './kubeconfig.js';
+import { askPlugin, type PluginAnswer } from './login-plugin.js';
 
 export interface Credentials {
   tls: { ca?: string; cert?: string; key?: string; servername?: string; rejectUnauthorized: boolean };
-  headers: Record<string, string>;
+  headers: Record<string, string | string[]>;
 }
 
-/** A function that reads the context's credentials anew on each call, because tokens and certificates rotate. */
-export function credentialsOf(context: KubeContext): () => Promise<Credentials> {
-  const { cluster, user } = context;
-  let plugin: Promise<KubeConfig> | undefined;
+/** Tokens and certificates rotate, so their files are read again. */
+const filesLifeMs = 10_000;
 
-  return async () => {
-    const tls: Credentials['tls'] = {
-      ca: await pem(cluster['certificate-authority-data'], cluster['certificate-authority']),
-      cert: await pem(user['client-certificate-data'], user['client-certificate']),
-      key: await pem(user['client-key-data'], user['client-key']),
-      servername: cluster['tls-server-name'] ?? undefined,
-      rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
+/** A context's credentials, chosen as client-go chooses them. */
+export class Login {
+  readonly #context: KubeContext;
+  readonly #reads = new SharedCalls<Credentials>();
+  #held?: { credentials: Credentials; until: number };
+  #pluginAnswer?: PluginAnswer;
+  #provider?: KubeConfig;
+
+  constructor(context: KubeContext) {
+    this.#context = context;
+  }
+
+  async credentials(signal?: AbortSignal): Promise<Credentials> {
+    if (this.#held && Date.now() < this.#held.until) return this.#held.credentials;
+    const read = async (shared: AbortSignal): Promise<Credentials> => {
+      const credentials = await this.#read(shared);
+      this.#held = { credentials, until: Math.min(Date.now() + filesLifeMs, expiryOf(this.#pluginAnswer)) };
+      return credentials;
     };
-    const headers: Credentials['headers'] = user.as ? { 'impersonate-user': user.as } : {};
-    const token = user.tokenFile ? (await readNamedFile(user.tokenFile)).toString() : user.token;
-    if (token) headers.authorization = `Bearer ${token.trim()}`;
-    else if (user.username)
-      headers.authorization = `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
+    return this.#reads.run('', read, signal);
+  }
 
-    if (user.exec ?? user['auth-provider']) {
-      const { cert, key, headers: given } = await askPlugin(await (plugin ??= loadPlugin(context)));
-      if (typeof cert === 'string' && typeof key === 'string') Object.assign(tls, { cert, key });
-      const { Authorization } = (given ?? {}) as { Authorization?: string };
-      if (Authorization) headers.authorization = Authorization;
+  /** After a 401. Requests that were refused together share the next login. */
+  forget(refused: Credentials): void {
+    if (this.#held?.credentials === refused) this.#held = this.#pluginAnswer = undefined;
+  }
+
+  async #read(signal: AbortSignal): Promise<Credentials> {
+    const { cluster, user } = this.#context;
+    const headers = impersonation(user);
+    if (!cluster.server.startsWith('https:')) return { tls: { rejectUnauthorized: true }, headers };
+
+    const ca = await authorityOf(cluster);
+    let cert = await pem(user['client-certificate-data'], user['client-certificate']);
+    let key = cert && (await pem(user['client-key-data'], user['client-key']));
+    let authorization = await writtenAuthorization(user);
+    if (user.exec && !authorization && !cert) {
+      if (!this.#pluginAnswer || Date.now() >= expiryOf(this.#pluginAnswer))
+        this.#pluginAnswer = await askPlugin(user.exec, cluster, ca, signal);
+      const { token, clientCertificateData, clientKeyData } = this.#pluginAnswer;
+      [cert, key] = [clientCertificateData || undefined, clientKeyData || undefined];
+      if (token) authorization = `Bearer ${token.trim()}`;
     }
-    return { tls, headers };
-  };
+    if (user['auth-provider']) authorization ??= await this.#askProvider();
+    const servername = cluster['tls-server-name'] || undefined;
+    return {
+      tls: { ca, cert, key, servername, rejectUnauthorized: !cluster['insecure-skip-tls-verify'] },
+      headers: authorization ? { ...headers, authorization } : headers,
+    };
+  }
+
+  /** The library takes a second to import, so only kubeconfigs with an `auth-provider` pay for it. */
+  async #askProvider(): Promise<string | undefined> {
+    if (!this.#provider) {
+      this.#provider = new (await import('@kubernetes/client-node')).KubeConfig();
+      this.#provider.loadFromClusterAndUser(
+        { name: 'cluster', server: this.#context.cluster.server, skipTLSVerify: false },
+        { name: 'user', authProvider: this.#context.user['auth-provider'] },
+      );
+    }
+    const headers: { Authorization?: string } = {};
+    await this.#provider.applyToHTTPSOptions({ headers } satisfies RequestOptions).catch(() => {
+      // The provider's error may hold a token.
+      throw waiting('KubernetesLoginFailed', "The kubeconfig's auth-provider failed", {
+        fix: 'Run `kubectl get --raw /version` with the same kubeconfig to see why.',
+      });
+    });
+    return headers.Authorization;
+  }
+}
+
+export function authorityOf(cluster: KubeContext['cluster']): Promise<string | undefined> {
+  return pem(cluster['certificate-authority-data'], cluster['certificate-authority']);
+}
+
+function expiryOf(answer: PluginAnswer | undefined): number {
+  return Date.parse(answer?.expirationTimestamp ?? '') || Infinity;
 }
 
 async function pem(data: string | null | undefined, path: string | null | undefined): Promise<string | undefined> {
@@ -42,26 +97,23 @@ async function pem(data: string | null | undefined, path: string | null | undefi
   return path ? (await readNamedFile(path)).toString() : undefined;
 }
 
-/** The library takes a second to import, so only kubeconfigs with an authentication plugin pay for it. */
-async function loadPlugin({ cluster, user }: KubeContext): Promise<KubeConfig> {
-  const { KubeConfig } = await import('@kubernetes/client-node');
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: 'cluster', server: cluster.server, skipTLSVerify: false },
-    { name: 'user', exec: user.exec, authProvider: user['auth-provider'] },
-  );
-  return config;
+/** A token file wins over a token, which stands in while the file cannot be read. */
+async function writtenAuthorization(user: KubeContext['user']): Promise<string | undefined> {
+  const { token, tokenFile, username, password } = user;
+  const inFile = tokenFile && readNamedFile(tokenFile).catch((error: unknown) => token || Promise.reject(error));
+  const bearer = (await inFile)?.toString().trim() || token?.trim();
+  if (bearer) return `Bearer ${bearer}`;
+  return username ? `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}` : undefined;
 }
 
-async function askPlugin(config: KubeConfig): Promise<RequestOptions> {
-  const options: RequestOptions = { headers: {} };
-  try {
-    await config.applyToHTTPSOptions(options);
-    return options;
-  } catch {
-    // The plugin's output may hold a token.
-    throw waiting('KubernetesLoginFailed', "The kubeconfig's authentication plugin failed", {
-      fix: 'Run `kubectl get --raw /version` with the same kubeconfig to see why.',
-    });
-  }
+function impersonation(user: KubeContext['user']): Credentials['headers'] {
+  if (!user.as) return {};
+  // A header's value is bytes, and Node writes one for each character.
+  const bytes = (text: string): string => Buffer.from(text).toString('latin1');
+  const headers: Credentials['headers'] = { 'impersonate-user': bytes(user.as) };
+  if (user['as-uid']) headers['impersonate-uid'] = bytes(user['as-uid']);
+  if (user['as-groups']) headers['impersonate-group'] = user['as-groups'].map(bytes);
+  for (const [name, values] of Object.entries(user['as-user-extra'] ?? {}))
+    headers[`impersonate-extra-${encodeURIComponent(name)}`] = values.map(bytes);
+  return headers;
 }

@@ -1,4 +1,5 @@
-import { Problem, type ProblemFacts } from '../../api/problem.js';
+import type { V1Status } from '@kubernetes/client-node';
+import { fault, Problem, waiting, type ProblemFacts } from '../../api/problem.js';
 
 /** A refusal by the API server, classed by what should happen next. */
 export class KubeError extends Problem {
@@ -14,11 +15,6 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is KubeE
   return error instanceof KubeError && statuses.includes(error.status);
 }
 
-interface Status {
-  message?: string;
-  details?: { name?: string; causes?: { field?: string }[] };
-}
-
 export interface Refusal {
   /** The verb and the object, such as `create Package etcd`. */
   action: string;
@@ -31,7 +27,7 @@ export interface Refusal {
 
 export function kubeError({ action, status, body, retryAfter, confidential }: Refusal): KubeError {
   const answer = parseStatus(body);
-  const said = answer.message ?? `HTTP ${status}`;
+  const said = typeof answer.message === 'string' ? answer.message.slice(0, 20_000) : `HTTP ${status}`;
   // Two permanent refusals come as a 500: an object too large for etcd, and an apply that does not fit the schema.
   const tooLarge = status === 413 || /request is too large|message larger than max/.test(said);
   const invalid = [400, 405, 415, 422].includes(status) || said.includes('failed to create typed patch object');
@@ -59,7 +55,38 @@ export function kubeError({ action, status, body, retryAfter, confidential }: Re
   return error({
     kind: 'fault',
     reason: 'KubernetesUnavailable',
-    retryAfterMs: Number(retryAfter) * 1000 || undefined,
+    retryAfterMs: /^\d+$/.test(retryAfter ?? '') ? Math.min(Number(retryAfter), 3600) * 1000 : undefined,
+  });
+}
+
+/** No answer came. `why` is the network's error code, or a few words. */
+export function unreachable(action: string, origin: string, why: string): Problem {
+  const server = `the API server at ${origin}`;
+  if (why === 'ERR_TLS_CERT_ALTNAME_INVALID') {
+    return fault(
+      'KubernetesUnreachable',
+      `Cannot ${action}: the certificate of ${server} is for other names (${why})`,
+      {
+        fix: "Use an address that it covers, or set the kubeconfig's tls-server-name.",
+      },
+    );
+  }
+  if (/CERT|UNABLE_TO_VERIFY|INVALID_CA|UNKNOWN_CA|ERR_OSSL/.test(why)) {
+    const cause = /ALERT|OSSL/.test(why)
+      ? `the kubeconfig's client certificate or key is not good for ${server}`
+      : `the certificate of ${server} is not trusted`;
+    return fault('KubernetesCertificate', `Cannot ${action}: ${cause} (${why})`, {
+      fix: 'Check the certificates in the kubeconfig, and whether one has expired.',
+    });
+  }
+  return fault('KubernetesUnreachable', `Cannot ${action}: ${server} is unreachable (${why})`, {
+    fix: 'Check that it runs, and the address in the kubeconfig.',
+  });
+}
+
+export function answerTooLarge(action: string, maxBytes: number): Problem {
+  return waiting('AnswerTooLarge', `Cannot ${action}: the answer is past the limit of ${maxBytes / 2 ** 20} MiB`, {
+    fix: 'Check that the kubeconfig leads to a Kubernetes API server, and what that holds.',
   });
 }
 
@@ -71,9 +98,9 @@ function readable(message: string): string {
     .replace(/&value\.valueUnstructured{Value:([^{}]*)}/g, '$1');
 }
 
-function parseStatus(body: string): Status {
+function parseStatus(body: string): V1Status {
   try {
-    return (JSON.parse(body) as Status | null) ?? {};
+    return (JSON.parse(body) as V1Status | null) ?? {};
   } catch {
     return {};
   }

@@ -1,6 +1,8 @@
 import { keyOf, pods, type ObjectRef } from '../../api/kubernetes.js';
 import { fault } from '../../api/problem.js';
 import { pathOf, type Kube } from './client.js';
+import { mostAnswerBytes } from './connection.js';
+import { answerTooLarge } from './errors.js';
 
 const channels = { stdout: 1, status: 3 };
 const timeoutMs = 120_000;
@@ -21,10 +23,7 @@ export async function exec(
   const socket = await kube.webSocket(`${pathOf(pods, pod, 'exec')}?${query.toString()}`, 'v4.channel.k8s.io');
   const received = new Map<number | undefined, Buffer[]>(Object.values(channels).map((channel) => [channel, []]));
   socket.binaryType = 'arraybuffer';
-  socket.addEventListener('message', ({ data }) => {
-    const frame = Buffer.from(data as ArrayBuffer);
-    received.get(frame[0])?.push(frame.subarray(1));
-  });
+  let bytes = 0;
 
   await new Promise<void>((resolve) => {
     const end = (): void => {
@@ -35,10 +34,17 @@ export async function exec(
     };
     const timer = setTimeout(end, signal.aborted ? 0 : timeoutMs);
     signal.addEventListener('abort', end);
+    socket.addEventListener('message', ({ data }) => {
+      const frame = Buffer.from(data as ArrayBuffer);
+      bytes += frame.length;
+      if (bytes > mostAnswerBytes) end();
+      else received.get(frame[0])?.push(frame.subarray(1));
+    });
     socket.addEventListener('close', end);
     socket.addEventListener('error', end);
   });
   signal.throwIfAborted();
+  if (bytes > mostAnswerBytes) throw answerTooLarge(`run ${command[0]} in pod ${keyOf(pod)}`, mostAnswerBytes);
 
   const status = Buffer.concat(received.get(channels.status) ?? []).toString();
   if (status.includes('"status":"Success"')) return Buffer.concat(received.get(channels.stdout) ?? []);

@@ -4,7 +4,8 @@ import { delayMs } from '../../api/backoff.js';
 import type { Kind, KubeObject } from '../../api/kubernetes.js';
 import { fault, messageOf } from '../../api/problem.js';
 import { partial, pathOf, tidy, type Kube, type ListOptions } from './client.js';
-import { hasStatus, kubeError } from './errors.js';
+import { mostAnswerBytes } from './connection.js';
+import { answerTooLarge, hasStatus, kubeError } from './errors.js';
 
 export interface WatchHandlers<T> {
   /** A complete list, which replaces all that came before. */
@@ -83,6 +84,7 @@ async function* events<T extends KubeObject>(
     },
     accept: metadataOnly ? partial('PartialObjectMetadata') : undefined,
     timeoutMs: (timeoutSeconds + 10) * 1000,
+    maxBytes: Infinity,
   };
   const decoder = new StringDecoder();
   let rest = '';
@@ -90,6 +92,7 @@ async function* events<T extends KubeObject>(
     const lines = decoder.write(chunk).split('\n');
     lines[0] = rest + (lines[0] ?? '');
     rest = lines.pop() ?? '';
+    if (rest.length > mostAnswerBytes) throw answerTooLarge(request.action, mostAnswerBytes);
     for (const line of lines) yield parseEvent(line, kind);
   }
 }
