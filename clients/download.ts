@@ -1,4 +1,4 @@
-import { isProblem } from '../api/problem.js';
+import { fault, isProblem } from '../api/problem.js';
 import { digestFrom, digestMismatch, hashFor } from './oci/digest.js';
 
 /**
@@ -10,6 +10,8 @@ export type Download = (
   signal: AbortSignal,
 ) => AsyncIterable<Uint8Array> | Promise<AsyncIterable<Uint8Array>>;
 
+const leastProgress = { bytes: 128 * 1024, ms: 120_000 };
+
 /** The whole content. The last chunk is held back until the digest is right, so wrong content never arrives complete. */
 export async function* verifiedDownload(
   digest: string,
@@ -18,7 +20,7 @@ export async function* verifiedDownload(
 ): AsyncGenerator<Uint8Array> {
   const hash = hashFor(digest);
   let held: Uint8Array | undefined;
-  for await (const chunk of resumed(download, signal)) {
+  for await (const chunk of unlessCrawling(resumed(download, signal))) {
     if (chunk.length === 0) continue;
     hash.update(chunk);
     if (held !== undefined) yield held;
@@ -27,6 +29,23 @@ export async function* verifiedDownload(
   const found = digestFrom(hash, digest);
   if (found !== digest) throw digestMismatch('The download', digest, found);
   if (held !== undefined) yield held;
+}
+
+/** A server that sends a byte now and then never stalls, and never ends. Time that the reader takes does not count. */
+async function* unlessCrawling(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let [bytes, waitedMs, askedAt] = [0, 0, Date.now()];
+  for await (const chunk of chunks) {
+    bytes += chunk.length;
+    waitedMs += Date.now() - askedAt;
+    if (bytes >= leastProgress.bytes) [bytes, waitedMs] = [0, 0];
+    if (waitedMs > leastProgress.ms) {
+      throw fault('DownloadTooSlow', 'The download gave less than 128 KiB in two minutes', {
+        fix: 'If this lasts, check the server, the network and the proxy.',
+      });
+    }
+    yield chunk;
+    askedAt = Date.now();
+  }
 }
 
 async function* resumed(download: Download, signal: AbortSignal): AsyncGenerator<Uint8Array> {

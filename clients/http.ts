@@ -1,13 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { rootCertificates } from 'node:tls';
-import { Agent, EnvHttpProxyAgent, Pool, type Dispatcher } from 'undici';
+import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
 import { blocked } from '../api/problem.js';
+import { isExempt } from './no-proxy.js';
 
 export interface HttpOptions {
   /** PEM certificates to trust beside the usual ones. */
   caFile?: string | undefined;
   /** How long a server may stay silent. There is no limit on the whole transfer. Default: 30 s. */
   stallTimeoutMs?: number | undefined;
+  /** The largest answer. Default: no limit, for callers that count what they stream. */
+  maxAnswerBytes?: number | undefined;
   /** Where `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` are read. Default: `process.env`. */
   env?: NodeJS.ProcessEnv | undefined;
 }
@@ -18,19 +21,22 @@ export function isLoopback(hostname: string): boolean {
 }
 
 /** Keep-alive connections that follow the proxy variables, except to loopback. The caller closes the result. */
-export function createDispatcher({ caFile, stallTimeoutMs = 30_000, env = process.env }: HttpOptions = {}): Dispatcher {
-  const tls = caFile === undefined ? {} : { ca: trustedCertificates(caFile, env) };
-  const direct = { connect: tls, headersTimeout: stallTimeoutMs, bodyTimeout: stallTimeoutMs };
-  const proxies = {
-    httpProxy: proxyUrl('HTTP_PROXY', env),
-    httpsProxy: proxyUrl('HTTPS_PROXY', env),
-    noProxy: env.no_proxy ?? env.NO_PROXY ?? '',
-  };
+export function createDispatcher(options: HttpOptions = {}): Dispatcher {
+  const { caFile, stallTimeoutMs = 30_000, maxAnswerBytes, env = process.env } = options;
+  // Go trusts whatever certificate it is given, an intermediate included.
+  const tls = caFile === undefined ? {} : { ca: trustedCertificates(caFile, env), allowPartialTrustChain: true };
+  const limits = { headersTimeout: stallTimeoutMs, bodyTimeout: stallTimeoutMs, maxResponseSize: maxAnswerBytes };
+  const httpProxy = proxyUrl('HTTP_PROXY', env);
+  const httpsProxy = proxyUrl('HTTPS_PROXY', env) || httpProxy;
+  const noProxy = env.NO_PROXY || env.no_proxy || '';
   return new Agent({
-    factory: (origin) =>
-      isLoopback(new URL(origin).hostname) || (proxies.httpProxy === '' && proxies.httpsProxy === '')
-        ? new Pool(origin, direct)
-        : new EnvHttpProxyAgent({ ...direct, ...proxies, requestTls: tls, proxyTls: tls }),
+    factory(origin) {
+      const url = new URL(origin);
+      const uri = url.protocol === 'https:' ? httpsProxy : httpProxy;
+      if (!uri || isLoopback(url.hostname) || isExempt(noProxy, url))
+        return new Pool(origin, { ...limits, connect: tls });
+      return new ProxyAgent({ ...limits, uri, requestTls: tls, ...(uri.startsWith('https:') && { proxyTls: tls }) });
+    },
   });
 }
 
@@ -39,12 +45,13 @@ export function networkErrorCode(error: unknown): string {
   if (!(error instanceof Error)) return 'unknown error';
   const refusal = /^Proxy response \((\d+)\)/.exec(error.message)?.[1];
   if (refusal) return `the proxy answered ${refusal}`;
+  if ('code' in error && error.code === 'UND_ERR_RES_EXCEEDED_MAX_SIZE') return 'the answer is past the size limit';
   if ('code' in error && typeof error.code === 'string') return error.code;
   return error.cause === undefined ? error.name : networkErrorCode(error.cause);
 }
 
 function proxyUrl(name: string, env: NodeJS.ProcessEnv): string {
-  const value = (env[name.toLowerCase()] ?? env[name] ?? '').trim();
+  const value = (env[name.toLowerCase()] || env[name] || '').trim();
   const url = value === '' || value.includes('://') ? value : `http://${value}`;
   if (url === '' || URL.canParse(url)) return url;
   throw blocked('InvalidProxy', `${name} is not a URL`, { fix: 'Write it like http://proxy.example.com:3128.' });

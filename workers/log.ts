@@ -1,11 +1,13 @@
 import type { Logger as TemporalLogger, LogLevel } from '@temporalio/worker';
 import { destination, pino, stdTimeFunctions, type Logger } from 'pino';
+import { escapeControls } from '../api/escape.js';
 import { messageOf } from '../api/problem.js';
 
 /** JSON lines on stderr. */
 export function createLog(level: string): Logger {
   const options = {
     level,
+    hooks: { streamWrite: escapeControls },
     timestamp: stdTimeFunctions.isoTime,
     formatters: { level: (label: string) => ({ level: label }) },
   };

@@ -7,6 +7,7 @@ import type {
   RemoveBootstrapInput,
 } from '../../api/powervs/index.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
+import { withDeadline } from '../../clients/deadline.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { namesOf } from './names.js';
 import { addressOf, bootstrapOf, infrastructureOf } from './provider.js';
@@ -76,7 +77,7 @@ async function bootstrapMachineIfAny(
   signal: AbortSignal,
 ): Promise<IBMPowerVSMachine | undefined> {
   try {
-    return await bootstrapMachine(open, input, AbortSignal.any([signal, AbortSignal.timeout(10_000)]));
+    return await withDeadline(10_000, signal, (soon) => bootstrapMachine(open, input, soon));
   } catch {
     signal.throwIfAborted();
     return undefined;

@@ -8,16 +8,27 @@ import type { JsonPatch } from '../../api/tenant/index.js';
 
 export type JsonObject = Record<string, unknown>;
 
+/** The configuration goes into a ConfigMap, which holds no more. */
+const mostBytes = 2 ** 20;
+const mostPatches = 500;
+const mostDepth = 32;
+
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** Leaves `document` as it is. An error names the operation, and quotes no value. */
 export function applyPatches(document: JsonObject, patches: JsonPatch[]): JsonObject {
+  if (patches.length > mostPatches) {
+    throw blocked('InvalidPatch', `There are ${patches.length} kubelet patches, and the limit is ${mostPatches}`, {
+      fix: 'Join some of them into one.',
+    });
+  }
   return patches.reduce((current, patch, index) => {
     try {
       const next = applyOne(current, patch);
       if (!isObject(next)) throw new Error('the configuration must stay an object');
+      if (JSON.stringify(next).length > mostBytes) throw new Error('the configuration grows past the limit of 1 MiB');
       return next;
     } catch (error) {
       const which = `Kubelet patch ${index + 1} (${patch.op} ${JSON.stringify(patch.path)})`;
@@ -50,6 +61,7 @@ function keysOf(pointer: string | undefined, field: string): string[] {
     throw new Error(`${field} must be a JSON pointer, such as /maxPods`);
   }
   const keys = pointer.split('/').slice(1);
+  if (keys.length > mostDepth) throw new Error(`${field} is past the limit of ${mostDepth} levels`);
   return keys.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 

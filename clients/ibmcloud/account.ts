@@ -40,7 +40,7 @@ export class IbmAccount {
   constructor({ apiKey, endpoints = {}, ...http }: IbmAccountOptions) {
     this.#apiKey = apiKey?.trim();
     this.#endpoints = endpoints;
-    this.#dispatcher = createDispatcher(http);
+    this.#dispatcher = createDispatcher({ ...http, maxAnswerBytes: 16 * 2 ** 20 });
     this.#sdk = new Sdk(adapterOver(this.#dispatcher));
   }
 

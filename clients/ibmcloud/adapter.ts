@@ -1,4 +1,5 @@
 import { request, type Dispatcher } from 'undici';
+import { withDeadline } from '../deadline.js';
 import { networkErrorCode } from '../http.js';
 
 /** The part of axios's request that the SDK fills in. */
@@ -20,7 +21,10 @@ const TIMEOUT_MS = 60_000;
  * no redirect: one would carry the API key to another host.
  */
 export function adapterOver(dispatcher: Dispatcher): Adapter {
-  async function send({ url, method, params = {}, headers, data, signal }: AxiosRequest): Promise<{ status: number }> {
+  async function send(
+    { url, method, params = {}, headers, data }: AxiosRequest,
+    signal: AbortSignal,
+  ): Promise<{ status: number }> {
     const target = new URL(url);
     for (const [name, value] of Object.entries(params)) if (value !== undefined) target.searchParams.set(name, value);
     const answer = await request(target, {
@@ -28,7 +32,7 @@ export function adapterOver(dispatcher: Dispatcher): Adapter {
       method: method.toUpperCase(),
       headers: { ...headers.toJSON(), 'Accept-Encoding': 'identity' },
       body: data,
-      signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]),
+      signal,
     });
     const response = { status: answer.statusCode, headers: answer.headers, data: await answer.body.text() };
     return response;
@@ -36,9 +40,11 @@ export function adapterOver(dispatcher: Dispatcher): Adapter {
 
   // The SDK tells the two kinds of failure apart by `request` and `response`.
   return async (given) => {
-    const response = await send(given).catch((error: unknown) => {
-      throw Object.assign(new Error('No answer'), { request: true, code: networkErrorCode(error) });
-    });
+    const response = await withDeadline(TIMEOUT_MS, given.signal, (signal) => send(given, signal)).catch(
+      (error: unknown) => {
+        throw Object.assign(new Error('No answer'), { request: true, code: networkErrorCode(error) });
+      },
+    );
     if (response.status >= 300) throw Object.assign(new Error('Refused'), { response });
     return response;
   };

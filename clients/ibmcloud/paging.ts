@@ -6,6 +6,9 @@ export interface Page<T> {
   next?: string | undefined;
 }
 
+const MOST_PAGES = 1000;
+const MOST_ITEMS = 100_000;
+
 /** Reads to the end marker: a short page is not the end. */
 export async function allPages<T>(read: (cursor: string | undefined, held: number) => Promise<Page<T>>): Promise<T[]> {
   const all: T[] = [];
@@ -15,6 +18,11 @@ export async function allPages<T>(read: (cursor: string | undefined, held: numbe
     all.push(...items);
     if (next === undefined) return all;
     if (asked.has(next)) throw fault('UnexpectedAnswer', 'IBM Cloud gave the same page of a list twice');
+    if (asked.size === MOST_PAGES || all.length > MOST_ITEMS)
+      throw fault(
+        'UnexpectedAnswer',
+        `A list in IBM Cloud is past the limit of ${MOST_PAGES} pages or ${MOST_ITEMS} items`,
+      );
     asked.add((cursor = next));
   }
 }

@@ -58,11 +58,19 @@ function namesHost(patterns: string, name: string): boolean {
     const [salt = '', hash] = patterns.slice(3).split('|');
     return createHmac('sha1', Buffer.from(salt, 'base64')).update(name).digest('base64') === hash;
   }
-  const matching = patterns.split(',').filter((pattern) => wildcard(pattern.replace(/^!/, '')).test(name));
+  const matching = patterns.split(',').filter((pattern) => matches(pattern.replace(/^!/, '').toLowerCase(), name));
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith('!'));
 }
 
-function wildcard(pattern: string): RegExp {
-  const literal = pattern.replace(/[.+^${}()|[\]\\]/g, '\\$&');
-  return new RegExp(`^${literal.replace(/\*+/g, '.*').replaceAll('?', '.')}$`, 'i');
+/** Only the last `*` is ever tried again. A regular expression tries them all, which takes years with a few dozen. */
+function matches(pattern: string, name: string): boolean {
+  let star: { after: number; from: number } | undefined;
+  let at = 0;
+  for (let index = 0; index < name.length;) {
+    if (pattern[at] === '*') star = { after: ++at, from: index };
+    else if (pattern[at] === '?' || pattern[at] === name[index]) [at, index] = [at + 1, index + 1];
+    else if (star) [at, index] = [star.after, ++star.from];
+    else return false;
+  }
+  return /^\**$/.test(pattern.slice(at));
 }

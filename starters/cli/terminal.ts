@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { parseDuration } from '../../api/duration.js';
+import { escapeControls } from '../../api/escape.js';
 import type { ProblemFacts } from '../../api/problem.js';
 
 /** A result, on stdout. */
@@ -8,7 +9,7 @@ export function print(text: string): void {
 }
 
 export function printJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value, undefined, 2)}\n`);
+  process.stdout.write(`${escapeControls(JSON.stringify(value, undefined, 2) ?? 'null')}\n`);
 }
 
 /** Progress and advice, on stderr. */
@@ -22,10 +23,11 @@ export function exitCodeOf({ reason }: ProblemFacts): number {
 
 /** Messages hold users' and servers' text, which must not drive the terminal. */
 export function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n]/gu, ' ');
+  return escapeControls(text.replaceAll('\r\n', '\n').replaceAll('\t', ' '));
 }
 
-export function table(rows: string[][]): string {
+export function table(cells: string[][]): string {
+  const rows = cells.map((row) => row.map(printable));
   const widths = (rows[0] ?? []).map((_, column) =>
     rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
   );
