@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { join } from 'node:path';
 import type { Logger } from 'pino';
 import {
   readSecretValue,
@@ -19,6 +20,7 @@ export interface WorkerContext {
   log: Logger;
   /** Aborts when the worker stops. */
   signal: AbortSignal;
+  cacheDir: string;
   cache: ContentCache;
   oci: OciClient;
   /** Rejects when there is no kubeconfig, which only PowerVS can do without. */
@@ -58,8 +60,9 @@ export function createContext(settings: Settings, log: Logger, signal: AbortSign
       throw error;
     }));
 
+  const cacheDir = settings.cacheDir ?? defaultCacheDir();
   const cache = new ContentCache({
-    dir: settings.cacheDir ?? defaultCacheDir(),
+    dir: cacheDir,
     maxBytes: settings.cacheGib * 2 ** 30,
   });
   const pullSecrets = (): Promise<string[]> =>
@@ -70,9 +73,11 @@ export function createContext(settings: Settings, log: Logger, signal: AbortSign
     );
   const oci = new OciClient({
     cache,
+    originsDir: join(cacheDir, 'origins'),
+    registriesConf: settings.registriesConf,
     pullSecrets,
     plainHttpRegistries: settings.plainHttpRegistries,
     caFile: settings.caFile,
   });
-  return { settings, log, signal, cache, oci, cluster };
+  return { settings, log, signal, cacheDir, cache, oci, cluster };
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Challenge } from './challenge.js';
-import type { Credential } from './credentials.js';
+import type { Credential } from './credential-helper.js';
 import type { Reference } from './reference.js';
 import { badAnswer, describeStatus, discard, readBody, type Request, type Transport } from './transport.js';
 

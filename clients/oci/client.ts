@@ -1,69 +1,66 @@
-import type { FileHandle } from 'node:fs/promises';
+import { open, type FileHandle } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
-import { fault, waiting, type Problem } from '../../api/problem.js';
+import { dirname, join } from 'node:path';
+import { LRUCache } from 'lru-cache';
+import { isProblem, Problem } from '../../api/problem.js';
 import type { ContentCache } from '../cache.js';
 import { verifiedDownload, type Download } from '../download.js';
-import type { HttpOptions } from '../http.js';
 import { SharedCalls } from '../shared-calls.js';
-import { algorithmOf, checkDigest, digestMismatch, digestOf, isDigest } from './digest.js';
-import {
-  invalidManifest,
-  MEDIA_TYPES,
-  parseManifest,
-  type Descriptor,
-  type ImageIndex,
-  type ImageManifest,
-  type Manifest,
-} from './manifest.js';
-import { Recent } from './recent.js';
+import { checkDigest, digestOf } from './digest.js';
+import { invalidManifest, type Descriptor, type ImageIndex, type ImageManifest, type Manifest } from './manifest.js';
+import { locationsOf, readRegistriesConf, type Location, type ReferenceKind } from './mirrors.js';
+import { Origins } from './origins.js';
+import { checkPolicy } from './policy.js';
 import { formatReference, pinReference, toReference, type Reference } from './reference.js';
 import { Registries, type Identity } from './registries.js';
-import { badAnswer, bodyOf, describeStatus, discard, header, readBody, type Response } from './transport.js';
+import { Repository, wrongSize, type BlobRef } from './repository.js';
+import type { TransportOptions } from './transport.js';
 
-export interface OciOptions extends HttpOptions {
+export interface OciOptions extends TransportOptions {
   cache: ContentCache;
+  /** Where it is noted who may have which blob of the cache. Default: in memory, so a new process downloads anew. */
+  originsDir?: string | undefined;
   /** The folder of `config.json`. Default: `DOCKER_CONFIG`, else `~/.docker`. */
   dockerConfigDir?: string | undefined;
   /** The `.dockerconfigjson` texts of pull Secrets. Asked whenever a registry wants a login. */
   pullSecrets?: (() => Promise<string[]>) | undefined;
   /** Hosts, with their ports, that speak plain HTTP. Loopback needs no listing. */
   plainHttpRegistries?: readonly string[] | undefined;
+  /** A `registries.conf`. It and the `policy.json` beside it are read at each request. */
+  registriesConf?: string | undefined;
 }
 
-/** A descriptor, or only a digest when the size is not known. */
-export interface BlobRef {
-  digest: string;
-  size?: number | undefined;
-}
-
-/** What the clients made by `withPullSecrets` have in common with their parent. */
+/** What the clients made by `withPullSecrets` and `namedAs` have in common with their parent. */
 interface Shared {
   registries: Registries;
-  manifests: Recent<Manifest>;
+  origins: Origins;
+  manifests: LRUCache<string, Manifest>;
   manifestCalls: SharedCalls<Manifest>;
+  digestCalls: SharedCalls<string>;
+  proofs: SharedCalls<string | undefined>;
 }
 
 type Image = Reference | string;
 
-const MAX_MANIFEST_BYTES = 4 * 2 ** 20;
 const MAX_INDEX_DEPTH = 4;
 const CACHED_MANIFEST_BYTES = 16 * 2 ** 20;
-const ACCEPT = Object.values(MEDIA_TYPES).join(', ');
 
-/** Pulls from OCI registries. Everything that it returns has been checked against its digest. */
+/** Pulls from OCI registries and their mirrors. All content that it returns has been checked against its digest. */
 export class OciClient {
   readonly #options: OciOptions;
   readonly #shared: Shared;
   readonly #identity: Identity;
+  readonly #named: Reference | undefined;
 
-  /** `parent` is for `withPullSecrets`. */
-  constructor(options: OciOptions, parent?: { client: OciClient; id: string }) {
-    const configDir =
-      options.dockerConfigDir || (options.env ?? process.env).DOCKER_CONFIG || join(homedir(), '.docker');
+  /** `parent` is for `withPullSecrets` and `namedAs`. */
+  constructor(options: OciOptions, parent?: { client: OciClient; id: string; named?: Reference }) {
+    const env = options.env ?? process.env;
+    const configDir = options.dockerConfigDir || env.DOCKER_CONFIG || join(homedir(), '.docker');
     this.#options = options;
+    this.#named = parent?.named;
     this.#identity = {
       id: parent?.id ?? '',
+      env,
       dockerConfigFile: join(configDir, 'config.json'),
       pullSecrets: options.pullSecrets ?? ((): Promise<string[]> => Promise.resolve([])),
     };
@@ -71,8 +68,11 @@ export class OciClient {
       ? parent.client.#shared
       : {
           registries: new Registries(options, options.plainHttpRegistries ?? []),
-          manifests: new Recent(CACHED_MANIFEST_BYTES),
+          origins: new Origins(options.originsDir),
+          manifests: new LRUCache({ maxSize: CACHED_MANIFEST_BYTES, sizeCalculation: ({ size }) => size }),
           manifestCalls: new SharedCalls(),
+          digestCalls: new SharedCalls(),
+          proofs: new SharedCalls(),
         };
   }
 
@@ -81,19 +81,40 @@ export class OciClient {
     if (texts.length === 0) return this;
     const id = digestOf(Buffer.from(JSON.stringify([this.#identity.id, texts])));
     const pullSecrets = async (): Promise<string[]> => [...texts, ...(await this.#identity.pullSecrets())];
-    return new OciClient({ ...this.#options, pullSecrets }, { client: this, id });
+    return new OciClient({ ...this.#options, pullSecrets }, { client: this, id, named: this.#named });
   }
 
-  /** What the reference names now. Always asks the registry, with one request once it is logged in. */
+  /**
+   * A client for the parts of the image that a spec names so. They are fetched by digest, yet from the mirrors that
+   * serve the spec's kind of reference. Any other client asks all mirrors for them.
+   */
+  namedAs(image: Image): OciClient {
+    return new OciClient(this.#options, { client: this, id: this.#identity.id, named: toReference(image) });
+  }
+
+  /** What the reference names now. Always asks the registry: with one HEAD, once it is logged in. */
   async resolveDigest(image: Image, signal?: AbortSignal): Promise<string> {
-    return (await this.#fetchManifest(toReference(image), signal)).digest;
+    const ref = toReference(image);
+    const { registriesConf } = this.#options;
+    if (registriesConf) await checkPolicy(join(dirname(registriesConf), 'policy.json'), ref);
+    const resolve = (shared: AbortSignal): Promise<string> =>
+      this.namedAs(ref).#ask(
+        ref,
+        shared,
+        async (repository) =>
+          (await repository.headManifest()) ?? this.#remember(ref, await repository.getManifest()).digest,
+      );
+    return this.#shared.digestCalls.run(this.#keyOf(ref, ref.digest ?? ref.tag), resolve, signal);
   }
 
   /** The manifest or index. One that is named by digest comes from memory when it can: do not change it. */
   async getManifest(image: Image, signal?: AbortSignal): Promise<Manifest> {
     const ref = toReference(image);
-    const known = ref.digest === undefined ? undefined : this.#shared.manifests.get(this.#keyOf(ref, ref.digest));
-    return known ?? this.#fetchManifest(ref, signal);
+    const key = this.#keyOf(ref, ref.digest ?? ref.tag);
+    const client = ref.digest ? this : this.namedAs(ref);
+    const fetch = async (shared: AbortSignal): Promise<Manifest> =>
+      this.#remember(ref, await client.#ask(ref, shared, (repository) => repository.getManifest()));
+    return this.#shared.manifests.get(key) ?? this.#shared.manifestCalls.run(key, fetch, signal);
   }
 
   /** Follows indexes down to an image. `choose` picks the entry of each, usually with `selectPlatform`. */
@@ -115,14 +136,8 @@ export class OciClient {
 
   /** Checks that a blob exists. Its size is unknown if the registry does not tell. */
   async headBlob(image: Image, blob: BlobRef | string, signal?: AbortSignal): Promise<BlobRef> {
-    const ref = toReference(image);
-    const { digest, size } = typeof blob === 'string' ? { digest: blob, size: undefined } : blob;
-    const response = await this.#callBlob(ref, digest, 'HEAD', {}, signal);
-    if (response.statusCode !== 200) throw await unexpected(response, ref, digest);
-    discard(response);
-    const length = header(response, 'content-length');
-    if (size !== undefined && length !== undefined && Number(length) !== size) throw wrongSize(ref, { digest, size });
-    return { digest, size: length === undefined ? size : Number(length) };
+    const wanted = typeof blob === 'string' ? { digest: blob } : blob;
+    return this.#ask(toReference(image), signal, (repository) => repository.headBlob(wanted));
   }
 
   /** A blob's bytes, past the cache. A cut download is resumed; wrong content fails before its last chunk. */
@@ -135,125 +150,87 @@ export class OciClient {
     return verifiedDownload(blob.digest, this.#download(image, blob), signal);
   }
 
-  /** The path of a blob in the cache. A cached blob costs no request, so read its manifest first to prove access. */
+  /** The path of a blob in the cache. One that this repository has sent to this login before costs no request. */
   async blobPath(image: Image, blob: BlobRef, signal?: AbortSignal): Promise<string> {
-    return this.#options.cache.fetch(blob.digest, this.#download(image, blob), signal);
+    const fresh = await this.#proveAccess(image, blob, signal);
+    return fresh ?? this.#options.cache.fetch(blob.digest, this.#download(image, blob), signal);
   }
 
   /** Like `blobPath`, but open, and so safe from eviction. The caller closes it. */
   async openBlob(image: Image, blob: BlobRef, signal?: AbortSignal): Promise<FileHandle> {
-    return this.#options.cache.open(blob.digest, this.#download(image, blob), signal);
+    const fresh = await this.#proveAccess(image, blob, signal);
+    const file = fresh === undefined ? undefined : await open(fresh).catch(() => undefined);
+    return file ?? this.#options.cache.open(blob.digest, this.#download(image, blob), signal);
   }
 
-  /** Ends all connections, also those of the clients from `withPullSecrets`. */
+  /** Ends all connections, also those of the clients that were made from this one. */
   close(): Promise<void> {
     return this.#shared.registries.close();
   }
 
-  #keyOf({ registry, repository }: Reference, version: string): string {
+  #keyOf({ registry, repository }: Reference, version = 'latest'): string {
     return `${this.#identity.id} ${registry}/${repository} ${version}`;
   }
 
-  #fetchManifest(ref: Reference, callerSignal: AbortSignal | undefined): Promise<Manifest> {
-    const { registries, manifests, manifestCalls } = this.#shared;
-    const version = ref.digest ?? ref.tag ?? 'latest';
-    const image = formatReference(ref);
-    const fetch = async (signal: AbortSignal): Promise<Manifest> => {
-      const path = `manifests/${version}`;
-      const response = await registries.call(this.#identity, {
-        ref,
-        path,
-        method: 'GET',
-        headers: { accept: ACCEPT },
-        signal,
-      });
-      if (response.statusCode !== 200) throw await unexpected(response, ref);
-      const contentType = header(response, 'content-type') ?? '';
-      const bytes = await readBody(response, MAX_MANIFEST_BYTES, signal);
-      if (contentType.startsWith('text/html')) throw badAnswer(response.host, 'sent a web page in place of a manifest');
-      if (contentType.includes('+prettyjws')) throw invalidManifest(image, 'has schema version 1, and only 2 is read');
-      if (bytes === undefined) throw invalidManifest(image, 'is larger than the limit of 4 MiB');
-
-      const digest = digestOf(bytes, algorithmOf(ref.digest ?? 'sha256:'));
-      for (const expected of [ref.digest, header(response, 'docker-content-digest')]) {
-        if (expected === undefined || !isDigest(expected) || algorithmOf(expected) !== algorithmOf(digest)) continue;
-        if (expected !== digest) throw digestMismatch(`The manifest of ${image}`, expected, digest);
-      }
-      const manifest = parseManifest(bytes, { image, contentType, digest });
-      manifests.set(this.#keyOf(ref, digest), manifest, bytes.length);
-      return manifest;
-    };
-    return manifestCalls.run(this.#keyOf(ref, version), fetch, callerSignal);
+  #remember(ref: Reference, manifest: Manifest): Manifest {
+    this.#shared.manifests.set(this.#keyOf(ref, manifest.digest), manifest);
+    return manifest;
   }
 
-  #callBlob(
-    ref: Reference,
-    digest: string,
-    method: 'GET' | 'HEAD',
-    headers: Record<string, string>,
-    signal?: AbortSignal,
-  ): Promise<Response> {
-    checkDigest(digest);
-    return this.#shared.registries.call(this.#identity, { ref, path: `blobs/${digest}`, method, headers, signal });
+  /**
+   * Has the repository send the whole blob once, even if the cache holds it from elsewhere: a yes to a HEAD proves
+   * nothing. Gives its path if it has only just arrived in the cache.
+   */
+  async #proveAccess(image: Image, blob: BlobRef, callerSignal?: AbortSignal): Promise<string | undefined> {
+    const { origins, proofs } = this.#shared;
+    const key = this.#keyOf(toReference(image), blob.digest);
+    const prove = async (signal: AbortSignal): Promise<string | undefined> => {
+      if (await origins.has(key)) return undefined;
+      let asked = false;
+      const download: Download = (offset, stop) => {
+        asked = true;
+        return this.#download(image, blob)(offset, stop);
+      };
+      const path = await this.#options.cache.fetch(blob.digest, download, signal);
+      if (!asked) for await (const _ of this.streamBlob(image, blob, signal));
+      await origins.add(key);
+      return asked ? path : undefined;
+    };
+    return proofs.run(key, prove, callerSignal);
   }
 
   #download(image: Image, blob: BlobRef): Download {
-    const ref = toReference(image);
-    return (offset, signal) => this.#blobFrom(ref, blob, offset, signal);
+    const ask = (offset: number, signal: AbortSignal): Promise<AsyncIterable<Uint8Array>> =>
+      this.#ask(toReference(image), signal, (repository) => repository.getBlob(blob, offset));
+    return async function* (offset, signal) {
+      if (offset === 0 || offset !== blob.size) yield* await ask(offset, signal);
+    };
   }
 
-  async *#blobFrom(ref: Reference, blob: BlobRef, offset: number, signal: AbortSignal): AsyncGenerator<Uint8Array> {
-    if (offset > 0 && offset === blob.size) return;
-    let response = await this.#callBlob(
-      ref,
-      blob.digest,
-      'GET',
-      offset > 0 ? { range: `bytes=${offset}-` } : {},
-      signal,
-    );
-    const continues = response.statusCode === 206 && header(response, 'content-range')?.startsWith(`bytes ${offset}-`);
-    if (!continues && (response.statusCode === 206 || response.statusCode === 416)) {
-      discard(response);
-      response = await this.#callBlob(ref, blob.digest, 'GET', {}, signal);
+  /** Asks each place in turn until one answers. If none does, the problem is the last one's, with the others' reasons. */
+  async #ask<T>(ref: Reference, signal: AbortSignal | undefined, ask: (from: Repository) => Promise<T>): Promise<T> {
+    const earlier: string[] = [];
+    let last: Problem | undefined;
+    for (const location of await this.#locationsOf(ref)) {
+      try {
+        return await ask(new Repository(location, this.#shared.registries, this.#identity, signal));
+      } catch (error) {
+        if (!isProblem(error)) throw error;
+        const tried = earlier.length > 0 ? `; mirrors tried first: ${earlier.join(', ')}` : '';
+        last = new Problem({ ...error.facts, message: error.facts.message + tried });
+        earlier.push(`${location.registry} (${error.facts.reason})`);
+      }
     }
-    if (!continues && response.statusCode !== 200) throw await unexpected(response, ref, blob.digest);
-
-    // A registry that knows no ranges starts over, and what we already have is skipped.
-    let position = continues ? offset : 0;
-    for await (const chunk of bodyOf(response, signal)) {
-      const known = Math.max(0, offset - position);
-      position += chunk.length;
-      if (position > (blob.size ?? Infinity)) throw wrongSize(ref, blob);
-      if (known < chunk.length) yield chunk.subarray(known);
-    }
-    if (position >= (blob.size ?? 0)) return;
-    if (!continues && header(response, 'content-length') !== undefined) throw wrongSize(ref, blob);
-    throw fault('RegistryUnavailable', `${response.host} ended the download of ${blob.digest} early`, {
-      fix: 'If it lasts, check the registry and any proxy in front of it.',
-    });
+    throw last;
   }
-}
 
-async function unexpected(response: Response, ref: Reference, blobDigest?: string): Promise<Problem> {
-  const status = await describeStatus(response);
-  const image = formatReference(ref);
-  if (response.statusCode !== 404) return badAnswer(response.host, `answered ${status} for ${blobDigest ?? image}`);
-  if (blobDigest !== undefined) {
-    return waiting('BlobNotFound', `The blob ${blobDigest} of ${image} is not in the registry (${status})`, {
-      fix: 'Push the image again.',
-    });
+  async #locationsOf(ref: Reference): Promise<Location[]> {
+    const { registriesConf } = this.#options;
+    if (!registriesConf) return [ref];
+    const isNamed = this.#named?.registry === ref.registry && this.#named.repository === ref.repository;
+    const named = isNamed ? this.#named : undefined;
+    const kind: ReferenceKind | undefined = named && (named.digest ? 'digest' : 'tag');
+    const locations = locationsOf(await readRegistriesConf(registriesConf), named ?? ref, kind);
+    return locations.map((location) => (ref.digest ? { ...location, digest: ref.digest } : location));
   }
-  return waiting('ImageNotFound', `The image ${image} was not found (${status})`, {
-    fix: 'Push it, or correct its name or tag.',
-  });
-}
-
-function wrongSize(ref: Reference, { digest, size }: BlobRef): Problem {
-  return waiting(
-    'DigestMismatch',
-    `${digest} in ${formatReference(ref)} does not have its stated size of ${size} bytes`,
-    {
-      fix: 'Push the image again, or check for a proxy or mirror that alters it.',
-    },
-  );
 }

@@ -3,27 +3,22 @@ import { z } from 'zod';
 import { waiting, type Problem } from '../../api/problem.js';
 import { networkErrorCode } from '../http.js';
 import { decodeText } from '../yaml/encoding.js';
+import { askHelper, type Credential } from './credential-helper.js';
 import { canonicalRegistry, type Reference } from './reference.js';
-
-export interface Credential {
-  /** Where it was found, for messages. */
-  source: string;
-  username: string;
-  password: string;
-  identityToken?: string | undefined;
-}
 
 export interface CredentialSources {
   /** The texts of pull Secrets. */
   pullSecrets: () => Promise<string[]>;
   dockerConfigFile: string;
+  /** For credential helpers. */
+  env: NodeJS.ProcessEnv;
 }
 
 export interface FoundCredentials {
   /** In the order to try them. */
   credentials: Credential[];
-  /** The program that Docker would ask instead, which we do not run. */
-  helper: string | undefined;
+  /** Why the credential helper that the Docker config names gave nothing. */
+  helperFailure: string | undefined;
 }
 
 const text = z.string().nullish();
@@ -39,13 +34,17 @@ export async function findCredentials(sources: CredentialSources, ref: Reference
   const { dockerConfigFile: file } = sources;
   const secrets = (await sources.pullSecrets()).map((secret) => parseConfig(secret, 'the pull Secret'));
   const config = parseConfig(await readConfigFile(file), file);
-  const helper = Object.entries(config.credHelpers ?? {}).find(([key]) => covers(scopeOf(key), ref))?.[1];
+  // Only the worker's own config may name a program to run, never a Secret.
+  const helper =
+    Object.entries(config.credHelpers ?? {}).find(([key]) => covers(scopeOf(key), ref))?.[1] ?? config.credsStore;
+  const answer = helper ? await askHelper(helper, ref.registry, sources.env) : undefined;
   return {
     credentials: [
       ...secrets.flatMap((secret) => credentialsIn(secret, 'the pull Secret', ref)),
+      ...(typeof answer === 'object' ? [answer] : []),
       ...credentialsIn(config, file, ref),
     ],
-    helper: helper || config.credsStore || undefined,
+    helperFailure: typeof answer === 'string' ? answer : undefined,
   };
 }
 

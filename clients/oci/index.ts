@@ -1,4 +1,4 @@
-export { OciClient, type BlobRef, type OciOptions } from './client.js';
+export { OciClient, type OciOptions } from './client.js';
 export { digestOf, isDigest } from './digest.js';
 export {
   MEDIA_TYPES,
@@ -10,3 +10,4 @@ export {
   type Manifest,
 } from './manifest.js';
 export { canonicalRegistry, formatReference, parseReference, pinReference, type Reference } from './reference.js';
+export type { BlobRef } from './repository.js';

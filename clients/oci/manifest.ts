@@ -53,8 +53,8 @@ export function parseManifest(bytes: Buffer, served: { image: string; contentTyp
     const body = envelope.parse(JSON.parse(bytes.toString()));
     if (body.schemaVersion !== 2)
       throw invalidManifest(image, `has schema version ${body.schemaVersion}, and only 2 is read`);
-    // Plain file servers know no better than these two.
-    const vague = declared === 'application/json' || declared === 'application/octet-stream';
+    // File servers and proxies call a manifest text/plain, application/json or nothing at all.
+    const vague = !declared.startsWith('application/vnd.');
     const mediaType = vague ? (body.mediaType ?? declared) : declared;
     if ((body.mediaType ?? mediaType) !== mediaType)
       throw invalidManifest(image, 'is served as another type than it states');

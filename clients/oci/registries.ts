@@ -1,13 +1,22 @@
-import { fault, isProblem, waiting, type Problem } from '../../api/problem.js';
-import { isLoopback, type HttpOptions } from '../http.js';
+import { LRUCache } from 'lru-cache';
+import { fault, isProblem, messageOf, waiting, type Problem } from '../../api/problem.js';
+import { isLoopback } from '../http.js';
 import { SharedCalls } from '../shared-calls.js';
 import { authorize, type Authorization, type Login } from './auth.js';
 import { parseChallenges } from './challenge.js';
 import { findCredentials, type CredentialSources, type FoundCredentials } from './credentials.js';
 import { digestOf } from './digest.js';
-import { Recent } from './recent.js';
+import type { Location } from './mirrors.js';
 import { apiHost, canonicalRegistry, formatReference, type Reference } from './reference.js';
-import { badAnswer, describeStatus, discard, Transport, type Request, type Response } from './transport.js';
+import {
+  badAnswer,
+  describeStatus,
+  discard,
+  Transport,
+  type Request,
+  type Response,
+  type TransportOptions,
+} from './transport.js';
 
 /** Who asks. What one identity has earned, a token or a manifest, is never given to another. */
 export interface Identity extends CredentialSources {
@@ -15,7 +24,7 @@ export interface Identity extends CredentialSources {
 }
 
 export interface ApiCall extends Pick<Request, 'method' | 'headers' | 'signal'> {
-  ref: Reference;
+  ref: Location;
   /** Below `/v2/<repository>/`. */
   path: string;
 }
@@ -23,14 +32,17 @@ export interface ApiCall extends Pick<Request, 'method' | 'headers' | 'signal'> 
 /** Authenticated calls to the distribution API, on any number of registries. */
 export class Registries {
   readonly #transport: Transport;
+  /** For a location that `registries.conf` calls insecure. */
+  readonly #insecureTransport: Transport;
   readonly #plainHttp: Set<string>;
-  /** The scheme on which a loopback registry last answered. */
-  readonly #loopbackSchemes = new Recent<string>(1000);
-  readonly #authorizations = new Recent<Authorization>(1000);
+  /** The scheme on which a loopback or insecure registry last answered. */
+  readonly #schemes = new LRUCache<string, string>({ max: 1000 });
+  readonly #authorizations = new LRUCache<string, Authorization>({ max: 1000 });
   readonly #logins = new SharedCalls<Authorization | undefined>();
 
-  constructor(options: HttpOptions, plainHttpRegistries: readonly string[]) {
+  constructor(options: TransportOptions, plainHttpRegistries: readonly string[]) {
     this.#transport = new Transport(options);
+    this.#insecureTransport = new Transport(options, { anyCertificate: true });
     this.#plainHttp = new Set(plainHttpRegistries.map(canonicalRegistry));
   }
 
@@ -54,8 +66,8 @@ export class Registries {
     return response;
   }
 
-  close(): Promise<void> {
-    return this.#transport.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#transport.close(), this.#insecureTransport.close()]);
   }
 
   /** Tries each matching credential once, as the kubelet does. */
@@ -69,10 +81,10 @@ export class Registries {
 
     const found = await findCredentials(identity, ref);
     for (const credential of found.credentials.length > 0 ? found.credentials : [undefined]) {
-      const login: Login = { challenge, credential, ref, secure: this.#schemeOf(ref.registry) === 'https' };
+      const login: Login = { challenge, credential, ref, secure: this.#schemeOf(ref) === 'https' };
       const authorization = await this.#logins.run(
         `${key} ${digestOf(Buffer.from(JSON.stringify(credential ?? null)))}`,
-        (shared) => authorize(this.#transport, login, shared),
+        (shared) => authorize(this.#transportTo(ref), login, shared),
         signal,
       );
       if (authorization === undefined) continue;
@@ -86,29 +98,46 @@ export class Registries {
     throw unauthorized(ref, status, found);
   }
 
-  #schemeOf(registry: string): string {
+  #transportTo({ insecure }: Location): Transport {
+    return insecure ? this.#insecureTransport : this.#transport;
+  }
+
+  /** Undefined while either may be right. */
+  #schemeOf({ registry, insecure }: Location): string | undefined {
     if (this.#plainHttp.has(registry)) return 'http';
-    return isLoopbackRegistry(registry) ? (this.#loopbackSchemes.get(registry) ?? 'http') : 'https';
+    return insecure || isLoopbackRegistry(registry) ? this.#schemes.get(registry) : 'https';
   }
 
   async #send({ ref, path, ...call }: ApiCall, authorization: Authorization | undefined): Promise<Response> {
     const { registry, repository } = ref;
     const headers = authorization ? { ...call.headers, authorization: authorization.header } : call.headers;
     const sendOn = (scheme: string): Promise<Response> =>
-      this.#transport.send({
+      this.#transportTo(ref).send({
         ...call,
         headers,
         url: new URL(`${scheme}://${apiHost(registry)}/v2/${repository}/${path}`),
       });
 
-    const undecided = isLoopbackRegistry(registry) && this.#loopbackSchemes.get(registry) === undefined;
-    const response = await (undecided ? this.#findScheme(registry, sendOn) : sendOn(this.#schemeOf(registry)));
-    if (response.foreign && (response.statusCode === 401 || response.statusCode === 403)) {
+    const scheme = this.#schemeOf(ref);
+    let response: Response;
+    if (scheme) response = await sendOn(scheme);
+    else response = await (ref.insecure ? this.#preferHttps(registry, sendOn) : this.#findScheme(registry, sendOn));
+    if (call.method !== 'HEAD' && response.foreign && (response.statusCode === 401 || response.statusCode === 403)) {
       const answer = await describeStatus(response);
       throw fault('RegistryUnavailable', `${registry} redirects to ${response.host}, which answered ${answer}`, {
         fix: "If it lasts, check the registry's storage and any proxy on the way. Credentials never follow a redirect.",
       });
     }
+    return response;
+  }
+
+  async #preferHttps(registry: string, sendOn: (scheme: string) => Promise<Response>): Promise<Response> {
+    const secure = await sendOn('https').catch((error: unknown) => {
+      if (isProblem(error, 'RegistryNotHttps') || /ECONNRE/.test(messageOf(error))) return undefined;
+      throw error;
+    });
+    const response = secure ?? (await sendOn('http'));
+    this.#schemes.set(registry, secure ? 'https' : 'http');
     return response;
   }
 
@@ -118,7 +147,7 @@ export class Registries {
     try {
       const response = await sendOn('http');
       if (response.statusCode !== 400) {
-        this.#loopbackSchemes.set(registry, 'http');
+        this.#schemes.set(registry, 'http');
         return response;
       }
       failure = badAnswer(registry, `answered ${await describeStatus(response)}`);
@@ -128,7 +157,7 @@ export class Registries {
     }
     try {
       const response = await sendOn('https');
-      this.#loopbackSchemes.set(registry, 'https');
+      this.#schemes.set(registry, 'https');
       return response;
     } catch (error) {
       throw isProblem(error, 'RegistryUntrusted') ? error : failure;
@@ -140,11 +169,11 @@ function isLoopbackRegistry(registry: string): boolean {
   return isLoopback(registry.replace(/:\d+$/, ''));
 }
 
-function isRefusal({ statusCode }: Response): boolean {
-  return statusCode === 401 || statusCode === 403;
+function isRefusal({ statusCode, foreign }: Response): boolean {
+  return !foreign && (statusCode === 401 || statusCode === 403);
 }
 
-function unauthorized(ref: Reference, status: string, { credentials, helper }: FoundCredentials): Problem {
+function unauthorized(ref: Reference, status: string, { credentials, helperFailure }: FoundCredentials): Problem {
   const image = formatReference(ref);
   if (credentials.length > 0) {
     const sources = [...new Set(credentials.map(({ source }) => source))].join(' and ');
@@ -152,8 +181,7 @@ function unauthorized(ref: Reference, status: string, { credentials, helper }: F
       fix: 'Correct the user name or password, and check that the image exists and that this user may pull it.',
     });
   }
-  const aside =
-    helper === undefined ? '' : `. The Docker config names the credential helper "${helper}", which is not supported`;
+  const aside = helperFailure === undefined ? '' : `: ${helperFailure}`;
   return waiting('Unauthorized', `The registry wants credentials for ${image} (${status}), and none are set${aside}`, {
     fix: `Check the image's name, or add ${ref.registry} to a pull Secret (--pull-secret) or under "auths" in the Docker config.`,
   });

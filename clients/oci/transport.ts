@@ -1,8 +1,13 @@
 /** HTTP to a registry, its token service and its storage: redirects, short retries and the meaning of failures. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { request, type Dispatcher } from 'undici';
+import { Agent, request, type Dispatcher } from 'undici';
 import { fault, isProblem, waiting, type Problem } from '../../api/problem.js';
 import { createDispatcher, networkErrorCode, type HttpOptions } from '../http.js';
+
+export interface TransportOptions extends HttpOptions {
+  /** How long a reply's headers may take. Its body gets as long, and a second more for each 16 KiB. Default: 60 s. */
+  deadlineMs?: number | undefined;
+}
 
 export interface Request {
   url: URL;
@@ -17,10 +22,12 @@ export interface Response extends Pick<Dispatcher.ResponseData, 'statusCode' | '
   host: string;
   /** Whether a redirect led to another scheme, host or port. */
   foreign: boolean;
+  deadlineMs: number;
 }
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const MAX_REDIRECTS = 10;
+const SLOWEST_BYTES_PER_MS = 16;
 const RETRY_DELAYS_MS = [100, 400];
 /** A longer `Retry-After` goes to the caller, who can wait without holding anything. */
 const LONGEST_WAIT_MS = 2000;
@@ -28,9 +35,13 @@ const LONGEST_RETRY_AFTER_MS = 6 * 3_600_000;
 
 export class Transport {
   readonly #dispatcher: Dispatcher;
+  readonly #deadlineMs: number;
 
-  constructor(options: HttpOptions) {
-    this.#dispatcher = createDispatcher(options);
+  constructor(options: TransportOptions, { anyCertificate = false } = {}) {
+    this.#deadlineMs = options.deadlineMs ?? 60_000;
+    this.#dispatcher = anyCertificate
+      ? new Agent({ connect: { rejectUnauthorized: false }, bodyTimeout: options.stallTimeoutMs ?? 30_000 })
+      : createDispatcher(options);
   }
 
   /** Gives any answer that is no redirect and no passing fault. The caller reads or discards its body. */
@@ -56,8 +67,9 @@ export class Transport {
     let next = first;
     let foreign = false;
     for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
-      const response = { ...(await this.#sendOnce(next)), host: next.url.host, foreign };
+      const response = { ...(await this.#sendOnce(next)), host: next.url.host, foreign, deadlineMs: this.#deadlineMs };
       const { statusCode } = response;
+      if (statusCode === 501 && next.method === 'HEAD') return response;
       if (statusCode === 408 || statusCode === 429 || statusCode >= 500) throw await busy(response);
       if (!REDIRECTS.has(statusCode)) return response;
       discard(response);
@@ -69,16 +81,21 @@ export class Transport {
     throw badAnswer(first.url.host, `redirects more than ${MAX_REDIRECTS} times`);
   }
 
-  async #sendOnce({ url, headers, ...rest }: Request): Promise<Dispatcher.ResponseData> {
+  async #sendOnce({ url, headers, signal, ...rest }: Request): Promise<Dispatcher.ResponseData> {
+    const late = new AbortController();
+    const timer = setTimeout(() => late.abort(), this.#deadlineMs);
     try {
       return await request(url, {
         ...rest,
+        signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
         headers: { 'user-agent': 'slipway', 'accept-encoding': 'identity', ...headers },
         dispatcher: this.#dispatcher,
       });
     } catch (error) {
-      rest.signal?.throwIfAborted();
-      throw networkProblem(url.host, error);
+      signal?.throwIfAborted();
+      throw late.signal.aborted ? tooSlow(url.host) : networkProblem(url.host, error);
+    } finally {
+      clearTimeout(timer);
     }
   }
 }
@@ -97,15 +114,23 @@ export function header(response: Response, name: string): string | undefined {
 
 /** Frees the connection without waiting for a body, whose announced length may be wrong. */
 export function discard(response: Response): void {
-  response.body.dump().catch(() => undefined);
+  response.body.dump({ limit: 2 ** 17, signal: AbortSignal.timeout(response.deadlineMs) }).catch(() => undefined);
 }
 
+/** Only the time spent waiting for the server counts towards the deadline. */
 export async function* bodyOf(response: Response, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  let leftMs = response.deadlineMs;
+  let askedAt = performance.now();
   try {
-    yield* response.body;
+    for await (const chunk of response.body as AsyncIterable<Buffer>) {
+      leftMs += chunk.length / SLOWEST_BYTES_PER_MS - (performance.now() - askedAt);
+      if (leftMs < 0) throw tooSlow(response.host);
+      yield chunk;
+      askedAt = performance.now();
+    }
   } catch (error) {
     signal?.throwIfAborted();
-    throw networkProblem(response.host, error);
+    throw isProblem(error) ? error : networkProblem(response.host, error);
   }
 }
 
@@ -135,6 +160,14 @@ export async function describeStatus(response: Response): Promise<string> {
 export function badAnswer(host: string, cause: string): Problem {
   return waiting('RegistryMisbehaves', `${host} ${cause}`, {
     fix: 'Check that the image names an OCI registry, and any proxy in front of it.',
+  });
+}
+
+/** With a time to wait, a download that trickles is not resumed at once. */
+function tooSlow(host: string): Problem {
+  return fault('RegistryTimeout', `${host} answers too slowly`, {
+    fix: 'If it lasts, check the registry, the network and any proxy.',
+    retryAfterMs: 1000,
   });
 }
 

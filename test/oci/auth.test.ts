@@ -47,6 +47,24 @@ describe.for(['basic', 'token'] as const)('%s authentication', (kind) => {
     expect(registry.requests).toMatchObject([{ kind: 'manifest' }]);
   });
 
+  test("asks the credential helper of the worker's Docker config, and never one that a Secret names", async () => {
+    const dir = tempDir();
+    const answer = JSON.stringify({ Username: kind === 'token' ? '<token>' : 'me', Secret: password });
+    const script = `#!/bin/sh\nread -r host\n[ "$1 $host" = 'get ${registry.host}' ] && echo '${answer}'\n`;
+    writeFileSync(join(dir, 'docker-credential-vault'), script, { mode: 0o755 });
+    writeFileSync(join(dir, 'docker-credential-broken'), '#!/bin/sh\necho marker; exit 1\n', { mode: 0o755 });
+    const oci = newClient({ dockerConfigDir: dir, env: { PATH: dir } });
+    const named = JSON.stringify({ credsStore: 'broken', credHelpers: { [registry.host]: 'vault' } });
+    expect(await problemOf(oci.withPullSecrets([named]).resolveDigest(pushed.image))).toMatchObject({
+      reason: 'Unauthorized',
+    });
+
+    writeFileSync(join(dir, 'config.json'), '{"credsStore":"broken"}');
+    expect((await problemOf(oci.resolveDigest(pushed.image))).message).toMatch(/helper "broken" failed$/);
+    writeFileSync(join(dir, 'config.json'), named);
+    expect(await oci.resolveDigest(pushed.image)).toBe(pushed.digest);
+  });
+
   test('tries each pull Secret, and lends nothing to a client without it', async () => {
     const oci = newClient();
     const right = JSON.stringify({ auths: { [`https://${registry.host}/team/`]: { username: 'me', password } } });

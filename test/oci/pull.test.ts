@@ -4,6 +4,7 @@ import { createServer, get } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { connect } from 'node:net';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { ContentCache } from '../../clients/cache.js';
 import { MEDIA_TYPES, selectPlatform, type ImageIndex } from '../../clients/oci/index.js';
 import { makeCertificate } from '../support/certificates.js';
 import {
@@ -85,6 +86,59 @@ test.for(['{"schemaVersion":1}', '{"schemaVersion":2}', 'nonsense', ' '.repeat(2
     });
   },
 );
+
+test.for([404, 405, 403, 501])('a registry that answers HEAD with %i is asked with GET', async (status) => {
+  const oci = newClient();
+  registry.failOnce({ status });
+  expect(await oci.headBlob(os.image, blob.digest)).toEqual(blob);
+  registry.failOnce({ status });
+  expect(await oci.resolveDigest(os.image)).toBe(os.digest);
+  registry.failOnce({ status });
+  expect(await problemOf(oci.headBlob(os.image, sha256('none')))).toMatchObject({ reason: 'BlobNotFound' });
+  expect(registry.requests.map(({ method }) => method).join()).toBe('HEAD,GET,HEAD,GET,HEAD,GET');
+});
+
+test('a tag is resolved by one HEAD, unless that names no digest', async () => {
+  const oci = newClient();
+  expect(await oci.resolveDigest(os.image)).toBe(os.digest);
+  registry.failOnce({ status: 200 });
+  expect(await oci.resolveDigest(os.image)).toBe(os.digest);
+  expect(registry.requests.map(({ method }) => method)).toEqual(['HEAD', 'HEAD', 'GET']);
+});
+
+test.for(['text/plain; charset=utf-8', 'application/json', ''])('reads a manifest served as "%s"', async (type) => {
+  const headers = { accept: MEDIA_TYPES.ociManifest };
+  const body = await (await fetch(`http://${registry.host}/v2/os/manifests/1`, { headers })).text();
+  registry.interceptOnce({}, (_, outgoing) => outgoing.writeHead(200, { 'content-type': type }).end(body));
+  expect(await newClient().getManifest(os.image)).toMatchObject({ kind: 'image', digest: os.digest });
+});
+
+test('the cache gives a blob only to a repository and a login that have sent it, also after a restart', async () => {
+  const dir = tempDir();
+  const restarted = () => newClient({ cache: new ContentCache({ dir }), originsDir: `${dir}/origins` });
+  await restarted().blobPath(os.image, blob);
+  const claimant = await listen(createServer((_, outgoing) => outgoing.end(Buffer.alloc(blob.size))));
+  onTestFinished(claimant.close);
+
+  const oci = restarted();
+  expect(await problemOf(oci.openBlob(`${claimant.host}/os:1`, blob))).toMatchObject({ reason: 'DigestMismatch' });
+  expect(await problemOf(oci.blobPath(`${registry.host}/other`, blob))).toMatchObject({ reason: 'BlobNotFound' });
+  registry.requests.length = 0;
+  await oci.blobPath(os.image, blob);
+  expect(registry.requests).toEqual([]);
+  await oci.withPullSecrets(['{}']).blobPath(os.image, blob);
+  expect(registry.requests).toMatchObject([{ method: 'GET', kind: 'blob' }]);
+});
+
+test.for(['manifest', 'blob', 'headers'])('gives up on a reply whose %s never ends', async (part) => {
+  registry.interceptOnce({}, (_, outgoing) => {
+    const drip = setInterval(() => (part === 'headers' ? outgoing.writeProcessing() : outgoing.write(' ')), 20);
+    outgoing.on('close', () => clearInterval(drip));
+  });
+  const oci = newClient({ deadlineMs: 300 });
+  const work = part === 'blob' ? oci.blobPath(os.image, blob) : oci.getManifest(os.image);
+  expect(await problemOf(work)).toMatchObject({ kind: 'fault', reason: 'RegistryTimeout' });
+});
 
 test('hangs up when the reader of a blob leaves', async () => {
   let closed = false;

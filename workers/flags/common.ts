@@ -58,6 +58,11 @@ export const commonFlags = {
     repeatable: true,
     parse: listOf(text),
   },
+  registriesConf: {
+    value: 'FILE',
+    help: 'mirrors for every image, as in /etc/containers/registries.conf',
+    parse: optional(text),
+  },
   caFile: { value: 'FILE', help: 'more CAs to trust for registries, downloads and IBM Cloud', parse: optional(text) },
   cacheDir: {
     value: 'DIR',

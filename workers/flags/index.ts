@@ -25,6 +25,7 @@ export const doctorFlags: string[] = [
   'namespaces',
   'pullSecret',
   'plainHttpRegistries',
+  'registriesConf',
   'caFile',
   'catalogUnpack',
   'catalogJobNamespace',
