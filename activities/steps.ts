@@ -18,11 +18,15 @@ export type Activities<Steps extends Record<string, Step>> = {
 
 /** Makes activities of plain functions: each heartbeats, and fails with a failure of the right class. */
 export function asActivities<Steps extends Record<string, Step>>(steps: Steps): Activities<Steps> {
-  const entries = Object.entries(steps).map(([name, step]) => [name, (input: never) => runStep(step, input)]);
+  const entries = Object.entries(steps).map(([name, step]) => [
+    name,
+    (input: never, awaited?: ProblemFacts) => runStep(step, input, awaited),
+  ]);
   return Object.fromEntries(entries) as Activities<Steps>;
 }
 
-async function runStep(step: Step, input: never): Promise<unknown> {
+/** `awaited` is the problem for as long as which the workflow wants Temporal to repeat the step, with its backoff. */
+async function runStep(step: Step, input: never, awaited?: ProblemFacts): Promise<unknown> {
   const context = Context.current();
   const signal = context.cancellationSignal;
   let note: string | undefined;
@@ -31,22 +35,35 @@ async function runStep(step: Step, input: never): Promise<unknown> {
     return await step(input, { signal, note: (text) => void (note = text) });
   } catch (error) {
     signal.throwIfAborted();
-    throw activityFailure(isProblem(error) ? error.facts : unexpected(error));
+    const given = isProblem(error) ? error.facts : unexpected(error);
+    const facts = { ...given, message: shorten(given.message, 4000) };
+    throw activityFailure(facts, retryOf(facts, awaited, context.info.attempt));
   } finally {
     clearInterval(heartbeat);
   }
 }
 
-/** Only a fault is retried by Temporal at once. All other waiting is the workflow's, where a change can interrupt it. */
-function activityFailure(given: ProblemFacts): ApplicationFailure {
-  const facts = { ...given, message: shorten(given.message, 4000) };
+interface Retry {
+  nonRetryable: boolean;
+  nextRetryDelay?: number;
+}
+
+/** Only a fault gets quick attempts, three in a row. Any other new problem is the workflow's, which reports it. */
+function retryOf(facts: ProblemFacts, awaited: ProblemFacts | undefined, attempt: number): Retry {
   const { kind, reason, retryAfterMs } = facts;
+  const isFinal = kind === 'blocked' || reason === 'Superseded' || (retryAfterMs ?? 0) > 3000;
+  if (isFinal || !awaited) return { nonRetryable: isFinal || kind !== 'fault', nextRetryDelay: retryAfterMs };
+  if (explain(facts) === explain(awaited)) return { nonRetryable: false };
+  return { nonRetryable: kind !== 'fault' || attempt % 3 === 0, nextRetryDelay: retryAfterMs ?? 300 };
+}
+
+function activityFailure(facts: ProblemFacts, retry: Retry): ApplicationFailure {
+  const { kind, reason } = facts;
   const failure = ApplicationFailure.create({
     message: explain(facts),
     type: reason,
     details: [facts],
-    nonRetryable: kind !== 'fault' || reason === 'Superseded' || (retryAfterMs ?? 0) > 3000,
-    nextRetryDelay: retryAfterMs,
+    ...retry,
     category: kind === 'waiting' || reason === 'Superseded' ? 'BENIGN' : undefined,
   });
   failure.stack = '';

@@ -5,7 +5,7 @@ import { factsOfFailedRun, orElse } from '../activities/runs.js';
 import { refOf, type Kind, type KubeObject } from '../api/kubernetes.js';
 import { isPaused, outcomeOf, type Summary } from '../api/outcome.js';
 import type { PowerVSResult } from '../api/powervs/index.js';
-import { isProblem, pauseOf, type ProblemFacts } from '../api/problem.js';
+import { explain, isProblem, pauseOf, type ProblemFacts } from '../api/problem.js';
 import type { Progress } from '../api/runs.js';
 import { isSitePart, parseId } from '../api/targets.js';
 import type { Kube } from '../clients/kubernetes/index.js';
@@ -112,7 +112,7 @@ export async function describeRun(
     status: run.status.name,
     startedAt: run.startTime.getTime(),
     endedAt: run.closeTime?.getTime(),
-    notes: notesOf(run),
+    notes: [],
     url:
       options.uiUrl &&
       `${options.uiUrl.replace(/\/$/, '')}/namespaces/${encodeURIComponent(client.options.namespace)}/workflows/${encodeURIComponent(id)}/${run.runId}`,
@@ -120,7 +120,9 @@ export async function describeRun(
   // A query needs a live worker. Without one the rest is still worth showing.
   status.progress = await client
     .withDeadline(Date.now() + 3000, () => handle.query<Progress>('progress'))
+    .then((progress) => withAttempts(progress, run))
     .catch(() => undefined);
+  status.notes = notesOf(run, status.progress);
   if (status.status === 'RUNNING' || status.status === 'CONTINUED_AS_NEW')
     return { ...status, problem: status.progress?.problem };
   try {
@@ -154,13 +156,27 @@ export function isStuck({ state, since }: StatusRow, afterMs: number): boolean {
   return state === 'Failed' || (since !== undefined && Date.now() - Date.parse(since) >= afterMs);
 }
 
-function notesOf({ raw }: WorkflowExecutionDescription): string[] {
+/** While Temporal repeats a step in place, only Temporal knows of the attempts. */
+function withAttempts(progress: Progress, { raw }: WorkflowExecutionDescription): Progress {
+  const repeated = raw.pendingActivities?.find(({ lastFailure }) => isAwaited(lastFailure?.message, progress));
+  if (!repeated) return progress;
+  const nextRetryAt = Math.max(Number(repeated.nextAttemptScheduleTime?.seconds ?? 0) * 1000, Date.now());
+  return { ...progress, attempt: progress.attempt + (repeated.attempt ?? 1) - 1, nextRetryAt };
+}
+
+function isAwaited(failure: string | null | undefined, progress: Progress | undefined): boolean {
+  return progress?.state !== 'running' && progress?.problem !== undefined && failure === explain(progress.problem);
+}
+
+function notesOf({ raw }: WorkflowExecutionDescription, progress?: Progress): string[] {
   return (raw.pendingActivities ?? []).flatMap(({ heartbeatDetails, lastFailure, attempt }) => {
     const [payload] = heartbeatDetails?.payloads ?? [];
     const note = payload && defaultPayloadConverter.fromPayload<unknown>(payload);
     return [
       ...(typeof note === 'string' ? [note] : []),
-      ...(lastFailure ? [`attempt ${attempt}, after: ${lastFailure.message}`] : []),
+      ...(lastFailure && !isAwaited(lastFailure.message, progress)
+        ? [`attempt ${attempt}, after: ${lastFailure.message}`]
+        : []),
     ];
   });
 }

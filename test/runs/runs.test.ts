@@ -103,6 +103,28 @@ test('a waiting run tells its step, attempt, error and next retry, and an edit e
   expect(run!.url).toContain('/namespaces/default/workflows/catalog%2Fedited/');
 });
 
+test('a waiting run adds at most 12 events a pass, and its one open line names the cause', async () => {
+  await stack.apply(source('thrifty', 'absent'));
+  await eventually(async () => expect((await progressOf('catalog/thrifty')).attempt).toBeGreaterThan(4));
+  const handle = stack.client.workflow.getHandle('catalog/thrifty');
+  const events = await eventually(async () => {
+    const history = (await handle.fetchHistory()).events!;
+    expect(String(history.at(-1)!.userMetadata?.summary?.data)).toMatch(/Waiting: .*absent:1/);
+    return history;
+  });
+
+  const passes = events.flatMap((event, index) =>
+    event.activityTaskScheduledEventAttributes?.activityType?.name === 'readCatalogSource' ? index : [],
+  );
+  expect(passes.at(-1)! - passes.at(-2)!).toBeLessThanOrEqual(12);
+  await recordHistory(stack.client, 'catalog-waiting-in-step', 'catalog/thrifty');
+  // The status counts the attempts that the workflow does not see.
+  const { attempt } = await progressOf('catalog/thrifty');
+  await expect
+    .poll(async () => (await stack.slipway.latestRun('catalog/thrifty'))?.progress?.attempt)
+    .toBeGreaterThan(attempt);
+});
+
 test('a pause lets the step in flight end, starts no other, and is kept on the object', async () => {
   const held = stack.proxy.holdOnce({ method: 'GET', path: /catalogsources\/held$/ });
   await stack.apply(source('held'));

@@ -29,8 +29,12 @@ function attributesOf({ lifecycle, id }: RunRequest): SearchAttributePair[] {
   ];
 }
 
-/** Shows the run's state in the Temporal UI: in the step attribute for lists, and in the details on its page. */
-export function display(summary: string, { state, step, attempt, problem, nextRetryAt }: Progress): void {
+/**
+ * Shows the run's state in the Temporal UI: in the step attribute for lists, and in the details on its page. Each change
+ * of the attribute is an event, so it does not follow the steps that lead back to where the run `wasStuck`.
+ */
+export function display(summary: string, progress: Progress, wasStuck = false): void {
+  const { state, step, attempt, problem, nextRetryAt } = progress;
   const heading = {
     running: step,
     done: 'Done',
@@ -41,7 +45,8 @@ export function display(summary: string, { state, step, attempt, problem, nextRe
   }[state];
   const stuck = problem && ['waiting', 'retrying', 'failed'].includes(state);
   const value = shorten(stuck ? `${heading}: ${problem.reason}` : heading, 200);
-  if (isSearchable() && workflowInfo().typedSearchAttributes.get(keys.step) !== value) {
+  const stands = wasStuck && state === 'running';
+  if (!stands && isSearchable() && workflowInfo().typedSearchAttributes.get(keys.step) !== value) {
     upsertSearchAttributes([{ key: keys.step, value }]);
   }
   const lines = [

@@ -37,14 +37,17 @@ export async function reconcile<Input, Result, Given, S extends Seen = Seen>(
       if (!run.dirty) return result;
     } catch (error) {
       const problem = factsOf(error);
-      if (problem.reason === 'Superseded') continue;
+      if (problem.reason === 'Superseded') {
+        await run.startOver();
+        continue;
+      }
       const recorded = await run.report(problem);
       if (run.dirty) continue;
       if (problem.kind === 'blocked' && recorded) {
         run.show({ state: 'failed', problem, nextRetryAt: undefined });
         throw failureOf(problem);
       }
-      await run.backOff(problem, ++failures, { backoff: runbook.backoff });
+      failures = await run.backOff(error, failures, { backoff: runbook.backoff });
     }
   }
 }

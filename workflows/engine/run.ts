@@ -15,6 +15,8 @@ import { siteAbove, workerLifecycleOf } from '../../api/targets.js';
 import { display } from './display.js';
 import { factsOf } from './failures.js';
 import { changed, pause, progress, resume } from './messages.js';
+import { has } from './patches.js';
+import { isExhausted, optionsOf, waitFor, type Wait } from './waiting.js';
 
 export type Activity<Input, Output> = ActivityFunctionWithOptions<(input: Input) => Promise<Output>>;
 
@@ -48,7 +50,18 @@ export class Run<S extends Seen = Seen> {
   readonly #taskQueue: string;
   readonly #report?: Report<S>;
   readonly #inFlight = new Set<Promise<unknown>>();
+  /** By step: why it is to be repeated in place when it is next reached. */
+  readonly #waits = new Map<string, Wait>();
+  /** The steps that are being repeated in place. */
+  readonly #waiting = new Set<CancellationScope>();
+  readonly #origins = new WeakMap<object, { step: string; wait?: Wait }>();
   #progress: Progress;
+  /** The problem that the object shows, as far as this run knows. */
+  #reported?: string;
+  /** From a wait until the step behind it succeeds or something changes. Lists in the UI go on showing the cause. */
+  #stuck = false;
+  #passStartedAt = 0;
+  #restarts = 0;
   #dirty = false;
   #paused = false;
   #seen?: S;
@@ -62,10 +75,14 @@ export class Run<S extends Seen = Seen> {
     this.#progress = { id: request.id, state: 'running', step: 'Start', steps: [], attempt: 1 };
     setHandler(changed, (notice) => {
       this.#dirty = true;
+      this.#endWaits();
       if (notice) this.#notice = notice;
       if (notice?.inputs && this.#seen && notice.inputs !== this.#seen.inputs) this.#scope?.cancel();
     });
-    setHandler(pause, () => void (this.#paused = true));
+    setHandler(pause, () => {
+      this.#paused = true;
+      this.#endWaits();
+    });
     setHandler(resume, () => {
       this.#paused = false;
       this.#dirty = true;
@@ -90,8 +107,46 @@ export class Run<S extends Seen = Seen> {
 
   /** Runs one activity under the name that an operator sees. Steps may run side by side. */
   step<Input, Output>(name: string, activity: Activity<Input, Output>, input: Input, stage?: string): Promise<Output> {
-    const summary = shorten(stage ? `${stage}: ${name}` : name, 120);
-    return this.track(name, () => activity.executeWithOptions({ summary, taskQueue: this.#taskQueue }, [input]), stage);
+    const step = stage ? `${stage}: ${name}` : name;
+    const options = { summary: shorten(step, 120), taskQueue: this.#taskQueue };
+    const wait = this.#waits.get(step);
+    this.#waits.delete(step);
+    const call = wait
+      ? this.track(name, () => this.#repeat(activity, input, wait), stage)
+      : this.track(name, () => activity.executeWithOptions(options, [input]), stage);
+    // On the side: another link in the chain would change the order in which parallel steps are scheduled.
+    call.then(
+      () => {
+        if (wait) this.#stuck = false;
+        // The first step only reads. Any other may have written another state to the object.
+        if (this.#progress.steps[0]?.name !== name) this.#reported = undefined;
+      },
+      (error: unknown) => error instanceof Error && this.#origins.set(error, { step, wait }),
+    );
+    return call;
+  }
+
+  async #repeat<Input, Output>(activity: Activity<Input, Output>, input: Input, wait: Wait): Promise<Output> {
+    const { problem, backoff, failures } = wait;
+    const scope = new CancellationScope();
+    this.#waiting.add(scope);
+    try {
+      return await scope.run(async () => {
+        await this.report(problem);
+        this.#showWait(problem, failures, delayMs(backoff, failures + 1));
+        const options = { ...optionsOf(wait), taskQueue: this.#taskQueue };
+        return activity.executeWithOptions(options, [input, problem] as unknown as [Input]);
+      });
+    } finally {
+      this.#waiting.delete(scope);
+    }
+  }
+
+  #endWaits(): void {
+    this.#waits.clear();
+    this.#reported = undefined;
+    this.#stuck = false;
+    for (const scope of this.#waiting) scope.cancel();
   }
 
   /** Shows other work, such as a child workflow, as a step. */
@@ -127,19 +182,19 @@ export class Run<S extends Seen = Seen> {
     { backoff = defaultBackoff, deadline = Infinity }: Patience = {},
   ): Promise<T> {
     let reported: string | undefined;
-    for (let failures = 1; ; failures++) {
+    for (let round = 1, failures = 0; ; round++) {
       try {
         const result = await work();
-        if (failures > 1) this.show({ problem: undefined, attempt: 1 });
+        if (round > 1) this.show({ problem: undefined, attempt: 1 });
         return result;
       } catch (error) {
         const problem = factsOf(error);
         if (problem.kind === 'blocked' || problem.reason === 'Superseded') throw error;
         if (Date.now() >= deadline) throw blocked('TimedOut', `Timed out. ${problem.message}`, { fix: problem.fix });
         if (explain(problem) !== reported && (await this.report(problem))) reported = explain(problem);
-        await this.backOff(problem, failures, { backoff, deadline });
+        failures = await this.backOff(error, failures, { backoff, deadline });
         // Starting over now and then lets a long wait continue as a new run before its history grows large.
-        if (this.#dirty || failures === 100) throw fault('Superseded', 'The object changed');
+        if (this.#dirty || round === 100) throw fault('Superseded', 'The object changed');
       }
     }
   }
@@ -147,6 +202,7 @@ export class Run<S extends Seen = Seen> {
   /** Runs one pass. However it ends, none of its steps is still running afterwards. */
   async pass<T>(work: () => Promise<T>): Promise<T> {
     this.#dirty = false;
+    this.#passStartedAt = Date.now();
     this.#seen = this.#notice = undefined;
     this.#progress.steps = [];
     const outer = CancellationScope.current();
@@ -165,26 +221,52 @@ export class Run<S extends Seen = Seen> {
   /** Writes the problem to the object. False if that could not be done just now. */
   async report(problem: ProblemFacts): Promise<boolean> {
     if (!this.#report || !this.#seen || problem.reason === 'Paused') return true;
+    const told = `${this.#seen.inputs} ${problem.kind} ${explain(problem)}`;
+    if (told === this.#reported && has('waitInStep')) return true;
     const options = { summary: `Report on the object: ${problem.reason}`, taskQueue: this.#taskQueue };
     try {
       await this.#report.executeWithOptions(options, [{ seen: this.#seen, problem }]);
+      this.#reported = told;
       return true;
     } catch (error) {
       return factsOf(error).kind === 'blocked';
     }
   }
 
-  /** Waits before the next attempt, or until something changes. */
+  /** Waits before the next attempt, or until something changes. Returns the failures in a row, with this one's. */
   async backOff(
-    problem: ProblemFacts,
-    failures: number,
+    error: unknown,
+    earlier: number,
     { backoff = defaultBackoff, deadline = Infinity }: Patience,
-  ): Promise<void> {
-    const wantedMs = Math.max(delayMs(backoff, failures), problem.retryAfterMs ?? 0);
-    const waitMs = Math.max(1, Math.min(wantedMs, deadline - Date.now()));
+  ): Promise<number> {
+    const problem = factsOf(error);
+    const origin = this.#origins.get(error as object);
+    const hasWaited = origin?.wait && isExhausted(error) ? origin.wait : undefined;
+    const failures = earlier + (hasWaited?.attempts ?? 1);
+    const wantedMs = Math.max(hasWaited ? 0 : delayMs(backoff, failures), problem.retryAfterMs ?? 0);
+    const waitMs = wantedMs && Math.max(1, Math.min(wantedMs, deadline - Date.now()));
+    this.#showWait(problem, failures, waitMs);
+    if (!this.#dirty && problem.reason !== 'Paused' && has('waitInStep')) {
+      const wait = waitFor(problem, backoff, failures, deadline - Date.now() - waitMs);
+      if (origin && wait) this.#waits.set(origin.step, wait);
+      this.#stuck = true;
+    }
+    if (waitMs > 0) await condition(() => this.#dirty, waitMs, { summary: shorten(explain(problem), 120) });
+    return failures;
+  }
+
+  /** A pass may end early with no change signalled. If that keeps happening, the next ones back off. */
+  async startOver(): Promise<void> {
+    const isInVain = !this.#dirty && Date.now() - this.#passStartedAt < defaultBackoff.maxMs;
+    this.#restarts = isInVain ? this.#restarts + 1 : 0;
+    if (this.#restarts < 3 || !has('waitInStep')) return;
+    const waitMs = delayMs(defaultBackoff, this.#restarts - 2);
+    await condition(() => this.#dirty, waitMs, { summary: 'The pass keeps starting over' });
+  }
+
+  #showWait(problem: ProblemFacts, failures: number, waitMs: number): void {
     const state = problem.reason === 'Paused' ? 'paused' : problem.kind === 'waiting' ? 'waiting' : 'retrying';
     this.show({ state, problem, attempt: failures + 1, nextRetryAt: Date.now() + waitMs });
-    await condition(() => this.#dirty, waitMs, { summary: shorten(explain(problem), 120) });
   }
 
   /** Holds while the `pause` signal is in force. */
@@ -196,6 +278,6 @@ export class Run<S extends Seen = Seen> {
 
   show(change: Partial<Progress>): void {
     this.#progress = { ...this.#progress, ...change };
-    display(this.#request.summary, this.#progress);
+    display(this.#request.summary, this.#progress, this.#stuck);
   }
 }
