@@ -1,40 +1,37 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
-  isGrpcServiceError,
   ScheduleNotFoundError,
   WorkflowExecutionAlreadyStartedError,
   type WorkflowFailedError,
   WorkflowNotFoundError,
   type Client,
-  type Connection,
   type WorkflowStartOptions,
 } from '@temporalio/client';
-import { ApplicationFailure, defaultPayloadConverter, defineSearchAttributeKey } from '@temporalio/common';
+import {
+  ApplicationFailure,
+  defineSearchAttributeKey,
+  type Payload,
+  type PayloadCodec,
+  type SerializationContext,
+} from '@temporalio/common';
 import { workflowQueue } from '../api/lifecycles.js';
 import { type ProblemFacts } from '../api/problem.js';
 import { searchAttributeNames, shorten, type RunRequest, type Seen } from '../api/runs.js';
-
-const grpc = { invalidArgument: 3, alreadyExists: 6, permissionDenied: 7, unimplemented: 12 };
-const keyword = 2;
+import { grpc, hasCode, SearchAttributes } from './search-attributes.js';
 
 /** Starts, joins and signals the runs that hold objects' IDs. Watches, commands and hand-overs all go through it. */
 export class Runs {
   readonly client: Client;
-  #searchable?: Promise<boolean>;
+  readonly #attributes: SearchAttributes;
 
   constructor(client: Client) {
     this.client = client;
+    this.#attributes = new SearchAttributes(client);
   }
 
   /** Whether the namespace has slipway's search attributes. They are registered if they are missing and we may. */
   searchable({ refresh = false } = {}): Promise<boolean> {
-    if (refresh) this.#searchable = undefined;
-    return (this.#searchable ??= this.#registerSearchAttributes().catch((error: unknown) => {
-      if (hasCode(error, grpc.permissionDenied, grpc.unimplemented, grpc.invalidArgument)) return false;
-      this.#searchable = undefined;
-      if (hasCode(error, grpc.alreadyExists)) return true;
-      throw error;
-    }));
+    return this.#attributes.exist({ refresh });
   }
 
   /** Tells the open run to look again, or starts one. */
@@ -99,13 +96,20 @@ export class Runs {
   async holder(id: string): Promise<{ runId: string; type: string; input: unknown } | undefined> {
     const run = await orElse(this.client.workflow.getHandle(id).describe(), undefined);
     if (!run) return undefined;
+    const { namespace, loadedDataConverter: converter } = this.client.options;
     const { history } = await this.client.workflowService.getWorkflowExecutionHistory({
-      namespace: this.client.options.namespace,
+      namespace,
       execution: { workflowId: id, runId: run.runId },
       maximumPageSize: 1,
     });
-    const [payload] = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
-    return { runId: run.runId, type: run.type, input: payload && defaultPayloadConverter.fromPayload(payload) };
+    const stored = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+    const context = { type: 'workflow', namespace, workflowId: id } as const;
+    const [payload] = await decodePayloads(converter.payloadCodecs, stored, context);
+    return {
+      runId: run.runId,
+      type: run.type,
+      input: payload && converter.payloadConverter.fromPayload(payload, context),
+    };
   }
 
   /** False if there was none. */
@@ -136,24 +140,21 @@ export class Runs {
     } catch (error) {
       if (!hasCode(error, grpc.invalidArgument)) throw error;
       // Temporal has lost the attributes, or does not know them yet. The run will ask for them itself.
-      this.#searchable = undefined;
+      this.#attributes.forget();
       return start(options);
     }
   }
+}
 
-  async #registerSearchAttributes(): Promise<boolean> {
-    const { namespace } = this.client.options;
-    const { operatorService } = this.client.connection as Connection;
-    const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
-    const missing = Object.values(searchAttributeNames).filter((name) => !(name in customAttributes));
-    if (missing.length > 0) {
-      await operatorService.addSearchAttributes({
-        namespace,
-        searchAttributes: Object.fromEntries(missing.map((name) => [name, keyword])),
-      });
-    }
-    return true;
-  }
+/** For payloads that the SDK hands over as they are stored. The last codec to encode is the first to decode. */
+export async function decodePayloads(
+  codecs: PayloadCodec[],
+  stored: Payload[],
+  context: SerializationContext,
+): Promise<Payload[]> {
+  let payloads = stored;
+  for (const codec of codecs.toReversed()) payloads = await codec.decode(payloads, context);
+  return payloads;
 }
 
 /** Why a run ended without a result. */
@@ -172,9 +173,4 @@ export async function orElse<T, Fallback>(promise: Promise<T>, fallback: Fallbac
     if (error instanceof WorkflowNotFoundError || error instanceof ScheduleNotFoundError) return fallback;
     throw error;
   }
-}
-
-function hasCode(error: unknown, ...codes: number[]): boolean {
-  if (isGrpcServiceError(error)) return codes.includes(error.code);
-  return error instanceof Error && hasCode(error.cause, ...codes);
 }

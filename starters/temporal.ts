@@ -2,13 +2,16 @@ import { Client, Connection, isGrpcServiceError, type ConnectionOptions } from '
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { blocked, fault, messageOf, waiting, type Problem } from '../api/problem.js';
+import { codecOptions } from './temporal-codec.js';
 
 export interface TemporalSettings {
   namespace: string;
   options: NativeConnectionOptions & { address: string };
+  /** The path of a module that exports `payloadCodecs`. */
+  codec?: string;
 }
 
-/** Reads the variables and profiles of Temporal's own CLI. */
+/** Reads the variables and profiles of Temporal's own CLI, and `SLIPWAY_CODEC`. */
 export function temporalSettings(env: NodeJS.ProcessEnv = process.env): TemporalSettings {
   const given = (stem: string): boolean => Boolean(env[`${stem}_PATH`] ?? env[`${stem}_DATA`]);
   // The library would drop half a pair without a word.
@@ -22,7 +25,11 @@ export function temporalSettings(env: NodeJS.ProcessEnv = process.env): Temporal
       overrideEnvVars: env as Record<string, string>,
     });
     const options = connectionOptions as NativeConnectionOptions;
-    return { namespace: namespace || 'default', options: { ...options, address: options.address || '127.0.0.1:7233' } };
+    return {
+      namespace: namespace || 'default',
+      options: { ...options, address: options.address || '127.0.0.1:7233' },
+      codec: env.SLIPWAY_CODEC,
+    };
   } catch (error) {
     // A TOML error goes on to quote the file, which may hold an API key.
     throw blocked('InvalidInput', `Cannot read Temporal's settings: ${messageOf(error).split('\n')[0]}`, {
@@ -32,7 +39,8 @@ export function temporalSettings(env: NodeJS.ProcessEnv = process.env): Temporal
 }
 
 /** Connects, and proves within seconds that the namespace answers. */
-export async function connectTemporal({ namespace, options }: TemporalSettings): Promise<Client> {
+export async function connectTemporal({ namespace, options, codec }: TemporalSettings): Promise<Client> {
+  const encoding = await codecOptions(codec, namespace);
   const connection = Connection.lazy({
     ...(options as ConnectionOptions),
     connectTimeout: '4s',
@@ -45,7 +53,7 @@ export async function connectTemporal({ namespace, options }: TemporalSettings):
   });
   try {
     await connection.withDeadline(Date.now() + 4000, () => connection.workflowService.describeNamespace({ namespace }));
-    return new Client({ connection, namespace });
+    return new Client({ connection, namespace, ...encoding });
   } catch (error) {
     await connection.close();
     throw connectionProblem(error, options.address, namespace);

@@ -1,13 +1,18 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createSecureServer, type SecureServerOptions } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { Runs } from '../../activities/runs.js';
+import { searchAttributeNames } from '../../api/runs.js';
 import { pushCatalog, startRegistry, type Registry } from '../../sandbox/index.js';
+import { Slipway } from '../../starters/client.js';
+import { connectTemporal, temporalSettings } from '../../starters/temporal.js';
 import { catalogSource } from '../catalog/support.js';
 import { makeCertificate } from '../support/certificates.js';
-import { startStack, type Stack } from '../support/stack.js';
+import { eventually, startStack, type Stack } from '../support/stack.js';
 
 const apiKey = 'MARKER-api-key';
 let stack: Stack;
@@ -28,7 +33,7 @@ afterAll(async () => {
 });
 
 /** The development server speaks no TLS, so a TLS endpoint stands before it. Gives the variables that lead there. */
-async function startTlsEndpoint(options: SecureServerOptions, authorization?: string) {
+async function startTlsEndpoint(options: SecureServerOptions, authorization?: string, operator?: number | 'silent') {
   const backend = connect(`http://${stack.temporal.address}`).on('error', () => {});
   const server = createSecureServer({
     cert: readFileSync(file('temporal.test.crt')),
@@ -39,6 +44,14 @@ async function startTlsEndpoint(options: SecureServerOptions, authorization?: st
     near.on('error', () => {});
     if (headers.authorization !== authorization) {
       near.respond({ ':status': 200, 'content-type': 'application/grpc', 'grpc-status': '16' }, { endStream: true });
+      return;
+    }
+    if (operator && headers[':path']!.includes('OperatorService')) {
+      if (operator === 'silent') return;
+      near.respond(
+        { ':status': 200, 'content-type': 'application/grpc', 'grpc-status': operator },
+        { endStream: true },
+      );
       return;
     }
     if (backend.destroyed) return;
@@ -127,4 +140,92 @@ test('doctor names the TLS setting that is wrong', async () => {
     expect({ code, first: stdout.split('\n')[0] }).toEqual({ code: 1, first: expect.stringMatching(expected) });
     expect(stdout + stderr).not.toContain('MARKER');
   }
+});
+
+async function runsIn(namespace: string, attributes: Record<string, number>, env: object = {}) {
+  await stack.client.workflowService.registerNamespace({
+    namespace,
+    workflowExecutionRetentionPeriod: { seconds: 86_400 },
+  });
+  const { operatorService } = stack.client.connection;
+  await eventually(() =>
+    operatorService.addSearchAttributes({ namespace, searchAttributes: { Theirs: 2, ...attributes } }),
+  );
+  const client = await connectTemporal(temporalSettings({ ...stack.env, ...env, TEMPORAL_NAMESPACE: namespace }));
+  onTestFinished(() => client.connection.close());
+  return new Runs(client);
+}
+
+const allAs = (type: number) => Object.fromEntries(Object.values(searchAttributeNames).map((name) => [name, type]));
+const request = {
+  id: 'a',
+  type: 'syncCatalog',
+  lifecycle: 'catalog',
+  input: {},
+  summary: 'a',
+  preempts: false,
+} as const;
+
+test.for([7, 13, 'silent'] as const)(
+  'attributes that exist are used, though the operator service is %s',
+  async (operator) => {
+    const runs = await runsIn(`ready-${operator}`, allAs(2), await startTlsEndpoint({}, undefined, operator));
+    await eventually(async () => {
+      const id = randomBytes(4).toString('hex');
+      await runs.startUnlessOpen({ ...request, id });
+      await runs.searchable({ refresh: true });
+      const { searchAttributes } = await runs.client.workflow.getHandle(id).describe();
+      expect(searchAttributes).toMatchObject({ SlipwayObject: [id] });
+    });
+  },
+);
+
+test('runs start without attributes that are missing, or of another type', async () => {
+  const forbidden = await startTlsEndpoint({}, undefined, 7);
+  const all = [await runsIn('bare', {}, forbidden), await runsIn('numbers', { SlipwayStep: 3 })];
+  for (const runs of all) {
+    expect(await runs.searchable()).toBe(false);
+    expect(await runs.startUnlessOpen(request)).toEqual(expect.any(String));
+  }
+});
+
+test('a worker and a command work while the operator service fails', async () => {
+  await expectPublishes('no-operator', await startTlsEndpoint({}, undefined, 13));
+});
+
+test('with a codec, a run joins another, status shows its note, and history holds no input or result', async () => {
+  const codec = { SLIPWAY_CODEC: 'examples/codec/aes-gcm.js', PAYLOAD_KEY: randomBytes(32).toString('base64') };
+  vi.stubEnv('PAYLOAD_KEY', codec.PAYLOAD_KEY);
+  const slipway = new Slipway({ env: { ...stack.env, ...codec } });
+  const worker = await stack.startWorker('catalog', { env: codec, viaProxy: true });
+  onTestFinished(async () => {
+    await Promise.all([slipway.close(), worker.kill()]);
+  });
+  const held = stack.proxy.holdOnce({ method: 'POST', path: /bundlemetadata$/ });
+  await stack.apply(catalogSource('sealed', `${registry.host}/harbour:1`));
+  await held.reached;
+
+  const { client } = await slipway.runs();
+  const args = [{ name: 'sealed' }];
+  const caller = await client.workflow.start('syncCatalog', { workflowId: 'caller', taskQueue: 'slipway', args });
+  const open = await eventually(async () => {
+    const run = (await slipway.latestRun('catalog/sealed'))!;
+    expect(run.notes).toEqual([expect.stringMatching(/bundles|Writing packages/)]);
+    return run;
+  });
+  expect(await slipway.start('syncCatalog', { name: 'sealed' })).toMatchObject({ runId: open.runId });
+  held.release();
+  expect(await caller.result()).toMatchObject({ state: 'Ready', bundles: 3 });
+  expect(await stack.cli(['status', 'catalog/sealed'], { env: codec })).toMatchObject({ code: 0 });
+
+  const history = await stack.historyText({ workflowId: 'catalog/sealed', runId: open.runId });
+  expect(history).toContain(btoa('binary/aes-256-gcm'));
+  expect(history).not.toMatch(/"name":"sealed"|"bundles":3/);
+});
+
+test.for([
+  ['absent.js', /SLIPWAY_CODEC names absent.js, which cannot be loaded/],
+  ['dist/api/problem.js', /exports no codecs. Name a JavaScript module/],
+] as const)('the codec module %s is refused', async ([SLIPWAY_CODEC, message]) => {
+  await expect(connectTemporal(temporalSettings({ ...stack.env, SLIPWAY_CODEC }))).rejects.toThrow(message);
 });
