@@ -14,6 +14,7 @@ import { authorityOf } from '../clients/kubernetes/credentials.js';
 import type { KubeContext } from '../clients/kubernetes/index.js';
 import { clusterOfWorker, pollersOf, type TemporalSettings } from '../starters/temporal.js';
 import { temporalLogger } from './log.js';
+import { stepTuner } from './step-slots.js';
 
 /** Sets up the SDK's process-wide runtime, and returns a function that reads its metrics. */
 export async function installRuntime(log: Logger): Promise<() => Promise<string>> {
@@ -81,6 +82,7 @@ export async function poll({
     connection,
     identity,
     namespace: settings.namespace,
+    dataConverter: { payloadCodecs: runs.client.options.loadedDataConverter.payloadCodecs },
     // Cancellation reaches a step with the answer to a heartbeat.
     maxHeartbeatThrottleInterval: '2s',
     // Short steps may end. Longer ones are cancelled, and another worker repeats them.
@@ -100,7 +102,7 @@ export async function poll({
     }),
   ];
   for (const [lifecycle, own] of activities) {
-    workers.push(await create({ ...shared, taskQueue: activityQueue(lifecycle), activities: own }));
+    workers.push(await create({ ...shared, taskQueue: activityQueue(lifecycle), activities: own, tuner: stepTuner() }));
   }
 
   const running = workers.map((worker) => worker.run());
