@@ -44,7 +44,7 @@ async function infraReady(steps: Steps, input: ProvisionInput): Promise<Infrastr
   return infrastructure;
 }
 
-async function postProvision(steps: Steps, input: ProvisionInput, { internal }: Infrastructure): Promise<void> {
+async function postProvision(steps: Steps, input: ProvisionInput, { internal, vpcId }: Infrastructure): Promise<void> {
   const bootstrap: Bootstrap | undefined = input.repair
     ? {}
     : await steps.wait(
@@ -65,6 +65,7 @@ async function postProvision(steps: Steps, input: ProvisionInput, { internal }: 
       steps.change('Add the bootstrap to the internal pool', ibm.addBootstrapMember, {
         input,
         balancerId: internal.id,
+        vpcId,
         address,
       }),
   ]);
@@ -100,7 +101,11 @@ export function destroyPowerVS(given: z.input<typeof destroyInput>): Promise<Pow
     await Promise.all([
       steps.change('Delete api and api-int', ibm.removeApiRecords, { input }),
       steps.change('Delete our rules', ibm.removeSecurityRules, { input }),
-      steps.change('Remove the bootstrap from every pool', ibm.removeBootstrapMembers, { input, address }),
+      steps.change('Remove the bootstrap from every pool', ibm.removeBootstrapMembers, {
+        input,
+        address,
+        forget: true,
+      }),
       unpermit && steps.change('Remove the VPC from the zone', ibm.removePermittedNetwork, { input }),
     ]);
   });

@@ -36,6 +36,10 @@ export async function converge({ input }: Work, plan: () => Promise<Plan>): Prom
   return { writes: made, left };
 }
 
+export function together(...all: Changes[]): Changes {
+  return { writes: all.flatMap(({ writes }) => writes), left: all.flatMap(({ left }) => left) };
+}
+
 const looks = { initialMs: 100, factor: 1.5, maxMs: 10_000 };
 const PATIENCE_MS = 120_000;
 

@@ -1,5 +1,3 @@
-import { Context } from '@temporalio/activity';
-import { defaultPayloadConverter } from '@temporalio/common';
 import type {
   Bootstrap,
   Changes,
@@ -13,9 +11,10 @@ import type {
 } from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import type { IbmAccount } from '../../clients/ibmcloud/index.js';
-import { orElse } from '../runs.js';
 import { asActivities, type StepContext } from '../steps.js';
-import type { Work } from './converge.js';
+import { forgetBootstrap, noteBootstrap, notedBootstrap } from './bootstrap-note.js';
+import { together, type Work } from './converge.js';
+import { refuseDuringInstall } from './installer.js';
 import { ensureKey, removeKey } from './key.js';
 import {
   bootstrapAddress,
@@ -34,6 +33,8 @@ import { ensureRules, removeRules } from './rules.js';
 export interface PowerVSDependencies {
   ibm: IbmAccount;
   openKube: OpenKube;
+  /** Where the installer's kubeconfig may be. Default: `KUBECONFIG`. */
+  kubeconfig?: string;
 }
 
 /** A step's input: the workflow's, and what earlier steps found. */
@@ -43,10 +44,25 @@ type Teardown = RemoveBootstrapInput | DestroyInput;
 export type PowerVSActivities = ReturnType<typeof createPowerVSActivities>;
 
 // oxlint-disable-next-line typescript/explicit-module-boundary-types -- the type is that of the steps below
-export function createPowerVSActivities({ ibm, openKube }: PowerVSDependencies) {
+export function createPowerVSActivities({
+  ibm,
+  openKube,
+  kubeconfig = process.env.KUBECONFIG ?? '',
+}: PowerVSDependencies) {
   function work<Input extends PowerVSCluster>(input: Input, { signal, note }: StepContext): Work<Input> {
     const cloud = ibm.at({ vpcRegion: vpcRegionFor(input), zone: input.zone, requested: input.endpoints }, signal);
     return { cloud, input, signal, note };
+  }
+
+  /** Every write of a provision comes after this. */
+  async function locate(
+    input: ProvisionInput,
+    { signal }: StepContext,
+    find: () => Promise<Infrastructure>,
+  ): Promise<Infrastructure> {
+    const found = await find();
+    if (!input.dryRun) await refuseDuringInstall(kubeconfig, input.infraID, signal);
+    return found;
   }
 
   return asActivities({
@@ -57,11 +73,11 @@ export function createPowerVSActivities({ ibm, openKube }: PowerVSDependencies) 
     findDnsZone: ({ input }: Given<ProvisionInput>, step: StepContext): Promise<DnsZone> =>
       requireZone(work(input, step)),
 
-    awaitInfrastructure: ({ input }: Given<ProvisionInput>, { signal }: StepContext): Promise<Infrastructure> =>
-      readInfrastructure(openKube, input, signal),
+    awaitInfrastructure: ({ input }: Given<ProvisionInput>, step: StepContext): Promise<Infrastructure> =>
+      locate(input, step, () => readInfrastructure(openKube, input, step.signal)),
 
     findInfrastructure: ({ input }: Given<ProvisionInput>, step: StepContext): Promise<Infrastructure> =>
-      requireInfrastructure(work(input, step)),
+      locate(input, step, () => requireInfrastructure(work(input, step))),
 
     ensureApiRecords: (
       { input, zone, infrastructure }: Given<ProvisionInput, { zone: DnsZone; infrastructure: Infrastructure }>,
@@ -93,13 +109,22 @@ export function createPowerVSActivities({ ibm, openKube }: PowerVSDependencies) 
       step: StepContext,
     ): Promise<Changes> => ensureKey(work(input, step), workspaceCRN),
 
-    addBootstrapMember: (
-      { input, balancerId, address }: Given<ProvisionInput, { balancerId: string; address: string }>,
+    async addBootstrapMember(
+      {
+        input,
+        balancerId,
+        address,
+        vpcId,
+      }: Given<ProvisionInput, { balancerId: string; address: string; vpcId?: string }>,
       step: StepContext,
-    ): Promise<Changes> => addBootstrap(work(input, step), balancerId, address),
+    ): Promise<Changes> {
+      const adding = work(input, step);
+      const noted = await noteBootstrap(adding, vpcId ?? (await requireInfrastructure(adding)).vpcId, address);
+      return together(noted, await addBootstrap(adding, balancerId, address));
+    },
 
-    async findBootstrapAddress({ input }: Given<Teardown>, { signal }: StepContext): Promise<string | undefined> {
-      return (await bootstrapAddress(openKube, input, signal)) ?? addressInEarlierRuns(input, signal);
+    async findBootstrapAddress({ input }: Given<Teardown>, step: StepContext): Promise<string | undefined> {
+      return (await bootstrapAddress(openKube, input, step.signal)) ?? notedBootstrap(work(input, step));
     },
 
     async awaitBootstrapDeletion(
@@ -110,17 +135,20 @@ export function createPowerVSActivities({ ibm, openKube }: PowerVSDependencies) 
       if (address) return;
       throw blocked(
         'BootstrapAddressUnknown',
-        `IBMPowerVSMachine ${namesOf(input).bootstrap} is gone, and no earlier run saw its address`,
+        `IBMPowerVSMachine ${namesOf(input).bootstrap} is gone, and no provision has noted its address`,
         {
           fix: 'Run the command again with --bootstrap-address.',
         },
       );
     },
 
-    removeBootstrapMembers: (
-      { input, address }: Given<Teardown, { address?: string }>,
+    async removeBootstrapMembers(
+      { input, address, forget }: Given<Teardown, { address?: string; forget?: boolean }>,
       step: StepContext,
-    ): Promise<Changes> => removeBootstrap(work(input, step), address),
+    ): Promise<Changes> {
+      const removed = await removeBootstrap(work(input, step), address);
+      return forget ? together(removed, await forgetBootstrap(work(input, step))) : removed;
+    },
 
     async removeApiRecords({ input }: Given<DestroyInput>, step: StepContext): Promise<Changes> {
       const zone = await findZone(work(input, step));
@@ -139,20 +167,4 @@ export function createPowerVSActivities({ ibm, openKube }: PowerVSDependencies) 
 
     removeSshKey: ({ input }: Given<DestroyInput>, step: StepContext): Promise<Changes> => removeKey(work(input, step)),
   });
-}
-
-/** A pool member has no name to mark it as ours. Once Kubernetes is gone, only Temporal remembers whom we added. */
-async function addressInEarlierRuns({ infraID }: PowerVSCluster, signal: AbortSignal): Promise<string | undefined> {
-  const { workflow } = Context.current().client;
-  for await (const { workflowId, runId } of workflow.list({ query: `WorkflowId = 'powervs/${infraID}'` })) {
-    signal.throwIfAborted();
-    const history = await orElse(workflow.getHandle(workflowId, runId).fetchHistory(), undefined);
-    for (const event of history?.events ?? []) {
-      const [payload] = event.activityTaskScheduledEventAttributes?.input?.payloads ?? [];
-      const address =
-        payload && defaultPayloadConverter.fromPayload<{ address?: string } | undefined>(payload)?.address;
-      if (address) return address;
-    }
-  }
-  return undefined;
 }

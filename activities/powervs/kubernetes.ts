@@ -1,4 +1,3 @@
-import { guestsNamespace as namespace, powerClusters, powerImages, powerMachines } from '../../api/powervs/index.js';
 import type {
   Bootstrap,
   IBMPowerVSMachine,
@@ -10,6 +9,7 @@ import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { withDeadline } from '../../clients/deadline.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { namesOf } from './names.js';
+import { clusterOf, imageOf, machinesOf } from './objects.js';
 import { addressOf, bootstrapOf, infrastructureOf } from './provider.js';
 
 /**
@@ -48,16 +48,13 @@ export async function readInfrastructure(
   signal: AbortSignal,
 ): Promise<Infrastructure> {
   const [cluster, image] = await ask(open, signal, 'add --repair', (kube) =>
-    Promise.all([
-      kube.get(powerClusters, { namespace, name: input.infraID }),
-      kube.get(powerImages, { namespace, name: namesOf(input).image }),
-    ]),
+    Promise.all([clusterOf(kube, input.infraID), imageOf(kube, namesOf(input).image)]),
   );
   return infrastructureOf(input, cluster, image);
 }
 
 export async function readBootstrap(open: OpenKube, input: ProvisionInput, signal: AbortSignal): Promise<Bootstrap> {
-  return bootstrapOf(input, await ask(open, signal, 'add --repair', (kube) => kube.list(powerMachines, { namespace })));
+  return bootstrapOf(input, await ask(open, signal, 'add --repair', machinesOf));
 }
 
 function bootstrapMachine(
@@ -65,8 +62,8 @@ function bootstrapMachine(
   input: RemoveBootstrapInput,
   signal: AbortSignal,
 ): Promise<IBMPowerVSMachine | undefined> {
-  return ask(open, signal, 'give --bootstrap-address', (kube) =>
-    kube.get(powerMachines, { namespace, name: namesOf(input).bootstrap }),
+  return ask(open, signal, 'give --bootstrap-address', async (kube) =>
+    (await machinesOf(kube)).find(({ metadata }) => metadata.name === namesOf(input).bootstrap),
   );
 }
 

@@ -1,12 +1,12 @@
 import type { Changes } from '../../api/powervs/index.js';
 import { blocked } from '../../api/problem.js';
 import { unlessGone, type LoadBalancer } from '../../clients/ibmcloud/index.js';
-import { convergeSlowly, type Plan, type Work } from './converge.js';
+import { convergeSlowly, together, type Plan, type Work } from './converge.js';
 import { namesOf } from './names.js';
 
 /** The masters fetch their configuration from the bootstrap machine on this port. */
-const PORT = 22623;
-const POOL = `additional-pool-${PORT}`;
+export const configPort = 22623;
+const POOL = `additional-pool-${configPort}`;
 
 const isLost = ({ provisioning_status }: LoadBalancer): boolean =>
   ['failed', 'delete_pending'].includes(provisioning_status);
@@ -26,11 +26,11 @@ export function addBootstrap(work: Work, balancerId: string, address: string): P
     if (!pool && busyWith(balancer)) return { writes: [], busy: busyWith(balancer) };
     if (!pool) {
       throw blocked('PoolNotFound', `The load balancer ${balancer.name} has no pool ${POOL}`, {
-        fix: `Give it an additional listener on port ${PORT} in the IBMPowerVSCluster, then run the command again.`,
+        fix: `Give it an additional listener on port ${configPort} in the IBMPowerVSCluster, then run the command again.`,
       });
     }
     const member = (await vpc.members(balancer, pool)).find(
-      ({ port, target }) => port === PORT && target.address === address,
+      ({ port, target }) => port === configPort && target.address === address,
     );
     if (member) {
       const state = `The member ${address} of the pool ${POOL} is ${member.provisioning_status}`;
@@ -38,9 +38,9 @@ export function addBootstrap(work: Work, balancerId: string, address: string): P
         throw blocked('MemberFailed', state, { fix: 'Delete it in IBM Cloud, then run the command again.' });
       return { writes: [], busy: member.provisioning_status === 'active' ? undefined : state };
     }
-    const says = `add ${address}:${PORT} to the pool ${POOL} of ${balancer.name}`;
+    const says = `add ${address}:${configPort} to the pool ${POOL} of ${balancer.name}`;
     return {
-      writes: [{ says, send: () => vpc.createMember(balancer, pool, { address, port: PORT }) }],
+      writes: [{ says, send: () => vpc.createMember(balancer, pool, { address, port: configPort }) }],
       busy: busyWith(balancer),
     };
   });
@@ -59,13 +59,9 @@ export async function removeBootstrap(work: Work, address: string | undefined): 
         : [];
     return { writes: [], left };
   }
-  const changes: Changes = { writes: [], left: [] };
-  for (const { id } of balancers) {
-    const { writes, left } = await convergeSlowly(work, () => planRemoval(work, id, address));
-    changes.writes.push(...writes);
-    changes.left.push(...left);
-  }
-  return changes;
+  const changes: Changes[] = [];
+  for (const { id } of balancers) changes.push(await convergeSlowly(work, () => planRemoval(work, id, address)));
+  return together(...changes);
 }
 
 async function planRemoval({ cloud: { vpc } }: Work, balancerId: string, address: string): Promise<Plan> {

@@ -6,6 +6,7 @@ export interface Names {
   workspace: string;
   image: string;
   bootstrap: string;
+  bootstrapRule: string;
   key: string;
 }
 
@@ -17,6 +18,7 @@ export function namesOf({ infraID, vpcName }: { infraID: string; vpcName?: strin
     workspace: `${infraID}-power-iaas`,
     image: `rhcos-${infraID}`,
     bootstrap: `${infraID}-bootstrap`,
+    bootstrapRule: `slipway-${infraID}-bootstrap`,
     key: `${infraID}-key`,
   };
 }

@@ -31,11 +31,11 @@ function ownRules(infraID: string, rules: Rule[]): Rule[] {
   return rules.filter(({ name = '' }) => names.has(name));
 }
 
-/** Which of the cluster's rules must go because they say something else, and which must be added. */
+/** Which of the cluster's rules must go because they say something else, and which must be added, and what others open wider. */
 export function planRules(
   { infraID, sourceCIDR }: Pick<ProvisionInput, 'infraID' | 'sourceCIDR'>,
   rules: Rule[],
-): { stale: Rule[]; missing: WantedRule[] } {
+): { stale: Rule[]; missing: WantedRule[]; wider: string[] } {
   const own = ownRules(infraID, rules);
   const isRight = (rule: Rule, source: string): boolean =>
     sourceOf(rule) === source &&
@@ -47,12 +47,27 @@ export function planRules(
   const source = sourceCIDR ?? narrowed ?? ANYWHERE;
   const wanted = wantedRules(infraID, source);
   const right = own.filter((rule) => isRight(rule, source));
-  // Another cluster's rule goes with that cluster, so it cannot be relied on.
-  const lasting = [...right, ...rules.filter(({ name }) => !name?.startsWith('slipway-'))];
+  const others = rules.filter((rule) => !own.includes(rule));
+  // Another cluster's rule goes with that cluster, and a wider one is for the user to delete: neither can be relied on.
+  const lasting = [
+    ...right,
+    ...others.filter((rule) => !rule.name?.startsWith('slipway-') && sourceOf(rule) === source),
+  ];
   return {
     stale: own.filter((rule) => !right.includes(rule)),
     missing: wanted.filter((each) => !lasting.some((rule) => allows(rule, each))),
+    wider: others.flatMap((rule) => openedBeyond(rule, infraID, source) ?? []),
   };
+}
+
+/** Says so if the rule lets addresses outside the source reach one of the cluster's ports. */
+function openedBeyond(rule: Rule, infraID: string, source: string): string | undefined {
+  const from = sourceOf(rule);
+  if (!from || !ipaddr.IPv4.isValidCIDR(from) || contains(source, from)) return undefined;
+  const opened = wantedRules(infraID, from).filter((each) => allows(rule, each));
+  if (opened.length === 0) return undefined;
+  const ports = opened.map(({ port_min }) => port_min ?? 'ICMP').join(', ');
+  return `the rule ${rule.name ?? rule.id}: it is not this cluster's, and still opens ${ports} to ${from}; delete it to narrow them to ${source}`;
 }
 
 function allows(rule: Rule, wanted: WantedRule): boolean {
@@ -82,7 +97,7 @@ export async function ensureRules(work: Work<ProvisionInput>, vpcId: string): Pr
   const { vpc } = work.cloud;
   const group = (await vpc.vpc(vpcId)).default_security_group;
   return converge(work, async () => {
-    const { stale, missing } = planRules(work.input, await vpc.rules(group));
+    const { stale, missing, wider } = planRules(work.input, await vpc.rules(group));
     const creation = (rule: WantedRule): Write => ({
       says: `add the rule ${rule.name} from ${rule.remote.cidr_block} to the security group ${group.name}`,
       send: () => vpc.createRule(group, rule),
@@ -93,16 +108,20 @@ export async function ensureRules(work: Work<ProvisionInput>, vpcId: string): Pr
       ...missing.filter(({ name }) => name === old.name).map(creation),
     ]);
     const additions = missing.filter(({ name }) => !stale.some((old) => old.name === name)).map(creation);
-    return { writes: [...additions, ...replacements] };
+    return { writes: [...additions, ...replacements], left: wider };
   });
 }
 
-/** metadata.json does not name a VPC that the user supplied, so without a name every VPC of the region is searched. */
-export async function removeRules(work: Work): Promise<Changes> {
-  const { cloud, input } = work;
+/** An older metadata.json does not name a VPC that the user supplied. Then every VPC of the region is searched. */
+export async function groupsToSearch({ cloud, input }: Work): Promise<Named[]> {
   const all = await cloud.vpc.vpcs();
   const named = vpcAmong(all, input);
-  const groups = (named ? [named] : all).map((vpc) => vpc.default_security_group);
+  return (named ? [named] : all).map((vpc) => vpc.default_security_group);
+}
+
+export async function removeRules(work: Work): Promise<Changes> {
+  const { cloud, input } = work;
+  const groups = await groupsToSearch(work);
   return converge(work, async () => {
     const writes = groups.map(async (group) => {
       const rules = (await unlessGone(cloud.vpc.rules(group))) ?? [];
@@ -112,7 +131,7 @@ export async function removeRules(work: Work): Promise<Changes> {
   });
 }
 
-function deletion({ cloud }: Work, group: Named, rule: Rule): Write {
+export function deletion({ cloud }: Work, group: Named, rule: Rule): Write {
   return {
     says: `delete the rule ${rule.name} from the security group ${group.name}`,
     send: () => cloud.vpc.deleteRule(group, rule),

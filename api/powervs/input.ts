@@ -130,7 +130,7 @@ export const provisionInput = cluster
     message: 'is required when publish is Internal',
   });
 
-/** Default: the machine's own, else the one that an earlier run saw. */
+/** Default: the machine's own, else the one that the provision noted in IBM Cloud. */
 const bootstrapAddress = z.ipv4('must be an IPv4 address').optional();
 
 export const removeBootstrapInput = cluster.extend({ bootstrapAddress }).superRefine(checkPlace);

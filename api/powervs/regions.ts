@@ -10,12 +10,16 @@ const vpcRegionByRegion = new Map([
   ['sao', 'br-sao'],
   ['syd', 'au-syd'],
   ['tor', 'ca-tor'],
+  ['mon', 'ca-mon'],
+  ['tok', 'jp-tok'],
+  ['che', 'in-che'],
+  ['in-che', 'in-che'],
 ]);
 
 export const powerRegions = [...vpcRegionByRegion.keys()];
 
-/** The last two pair with no PowerVS region by default, but may be named as `vpcRegion`. */
-export const vpcRegions = [...new Set(vpcRegionByRegion.values()), 'jp-tok', 'ca-mon'];
+/** The last has no PowerVS region beside it, but may be named as `vpcRegion`. */
+export const vpcRegions = [...new Set(vpcRegionByRegion.values()), 'in-mum'];
 
 export function vpcRegionOf(region: string): string | undefined {
   return vpcRegionByRegion.get(region);

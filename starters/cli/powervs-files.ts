@@ -159,7 +159,7 @@ function installationOf({ metadata, config }: Sources): Installation {
         platform('vpcRegion') ?? (region === meta('powervs', 'region') ? meta('powervs', 'vpcRegion') : undefined),
       resourceGroup: platform('powervsResourceGroup') ?? meta('powervs', 'powerVSResourceGroup'),
       serviceInstanceGUID: platform('serviceInstanceGUID') ?? meta('powervs', 'serviceInstanceGUID'),
-      vpcName: platform('vpcName'),
+      vpcName: platform('vpcName') ?? meta('powervs', 'vpcName'),
       dnsInstanceCRN: publish === 'Internal' ? crns.Internal : crns.External,
       endpoints: endpointsOf(platform('serviceEndpoints') ?? meta('powervs', 'serviceEndpoints')),
     },

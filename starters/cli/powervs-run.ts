@@ -1,3 +1,5 @@
+import { delimiter, dirname, join } from 'node:path';
+import { installerKubeconfig, refuseDuringInstall } from '../../activities/powervs/installer.js';
 import { parseInput } from '../../api/input.js';
 import {
   destroyPowerVSSpec,
@@ -30,7 +32,14 @@ export interface PowerVSOptions extends FileOptions, FollowOptions {
 }
 
 export async function runPowerVS(slipway: Slipway, verb: Verb, options: PowerVSOptions): Promise<void> {
-  const request = requestOf(verb, await readInstallation(options), options);
+  const installation = await readInstallation(options);
+  const request = requestOf(verb, installation, options);
+  if (verb === 'provision' && !options.dryRun) {
+    // The worker may be on another machine, and not see the installer. Older installers use `auth`.
+    const dir = options.dir ?? dirname(options.metadata ?? '');
+    const paths = ['.clusterapi_output', 'auth'].map((folder) => join(dir, folder, installerKubeconfig));
+    await refuseDuringInstall(paths.join(delimiter), String(installation.cluster.infraID));
+  }
   await follow(slipway, [request], options);
   if (options.json || !options.wait || process.exitCode) return;
 

@@ -29,7 +29,7 @@ export function addPowerVSCommands(program: Command): void {
   const poll = ['--poll <DURATION>', 'the pause between looks at Kubernetes (default: 15s)', durationArgument] as const;
   const address = [
     '--bootstrap-address <IP>',
-    "the bootstrap's address, if neither Kubernetes nor an earlier run knows it",
+    "the bootstrap's address, if neither Kubernetes nor a provision's note has it",
   ] as const;
 
   command(

@@ -57,6 +57,16 @@ test.for<[string, (text: string) => string | Buffer]>([
   );
 });
 
+test('metadata.json alone can name the VPC', async () => {
+  const named = JSON.parse(metadata);
+  Object.assign(named.powervs, {
+    vpcName: 'shared',
+    cisInstanceCRN: 'crn:v1:bluemix:public:internet-svcs:global:a/1:abc::',
+  });
+  const files = { 'metadata.json': JSON.stringify(named), 'install-config.yaml': undefined };
+  expect(await inputFrom(files, 'destroy')).toMatchObject({ vpcName: 'shared' });
+});
+
 test('the state file stands in for either file', async () => {
   const state = JSON.stringify({
     '*installconfig.ClusterID': { UUID: 'u', InfraID: 'harbour-x7k2p' },

@@ -1,3 +1,4 @@
+import { copyFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { guestsNamespace as namespace, powerMachines } from '../../api/powervs/index.js';
@@ -8,6 +9,8 @@ import {
   reportInfrastructure,
   reportMachines,
 } from '../../sandbox/ibmcloud/index.js';
+import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
+import { freePort } from '../../sandbox/ports.js';
 import { recordHistory } from '../support/histories.js';
 import { eventually, type TestWorker } from '../support/stack.js';
 import {
@@ -53,6 +56,11 @@ const record = (name: string, type: string, content: string) => ({
   content,
   ttl: 120,
 });
+
+function infraReady(cluster: TestCluster) {
+  const all = provisioned(cluster);
+  return { ...all, rules: all.rules.filter((rule) => rule.includes('inbound')), keys: [], members: [] };
+}
 
 async function withWorker(env: Record<string, string>, work: () => Promise<void>) {
   await worker.kill('SIGTERM');
@@ -107,7 +115,7 @@ describe('provisioning', () => {
     await untilProblem(cluster, /IBMPowerVSCluster .*slow-x7k2p does not exist/);
     await reportInfrastructure(stack.kube, cluster);
     await untilProblem(cluster, /No address yet for slow-x7k2p-master-0 \(does not exist\).*bootstrap/);
-    expect(madeFor(ibm, cluster)).toEqual({ ...provisioned(cluster), keys: [], members: [] });
+    expect(madeFor(ibm, cluster)).toEqual(infraReady(cluster));
     await recordHistory(stack.client, 'powervs-waiting', cluster.id);
 
     await reportMachines(stack.kube, cluster);
@@ -120,15 +128,19 @@ describe('provisioning', () => {
   test('runs either stage alone', async () => {
     const [early, late] = [await stack.ready('early'), await stack.ready('late')];
     await Promise.all([provision(early, { stage: 'infra-ready' }), provision(late, { stage: 'post-provision' })]);
-    expect(madeFor(ibm, early)).toEqual({ ...provisioned(early), keys: [], members: [] });
-    expect(madeFor(ibm, late)).toEqual({ ...provisioned(late), records: [], rules: [] });
+    expect(madeFor(ibm, early)).toEqual(infraReady(early));
+    expect(madeFor(ibm, late)).toEqual({
+      ...provisioned(late),
+      records: [],
+      rules: [expect.stringContaining('-bootstrap')],
+    });
   });
 
   test('runs independent steps side by side', async () => {
     const cluster = await stack.ready('side');
     const stuck = ibm.inject('500', /^POST .*dns_records/, Infinity);
     const run = await stack.slipway.start('provisionPowerVS', cluster.provision);
-    await expect.poll(() => madeFor(ibm, cluster)).toEqual({ ...NOTHING, rules: provisioned(cluster).rules });
+    await expect.poll(() => madeFor(ibm, cluster)).toEqual({ ...NOTHING, rules: infraReady(cluster).rules });
     stuck.times = 0;
     await run.result();
   });
@@ -182,7 +194,7 @@ describe('provisioning', () => {
     await stack.deleteBootstrap(cluster);
     const open = await stack.slipway.start('provisionPowerVS', cluster.provision);
     expect((await provision(cluster, { dryRun: true })).left).toEqual([expect.stringContaining('No address yet')]);
-    expect((await destroy(cluster, { dryRun: true })).writes).toHaveLength(12);
+    expect((await destroy(cluster, { dryRun: true })).writes).toHaveLength(13);
     expect(await stack.slipway.latestRun(cluster.id)).toMatchObject({ runId: open.runId, status: 'RUNNING' });
     expect(madeFor(ibm, cluster)).toEqual(provisioned(cluster));
     await reportMachines(stack.kube, cluster);
@@ -193,8 +205,8 @@ describe('provisioning', () => {
     const cluster = await stack.ready('narrow');
     await provision(cluster);
     await provision(cluster, { sourceCIDR: '10.0.0.0/8' });
-    cluster.vpc.rules.pop();
-    await provision(cluster);
+    Object.assign(cluster.vpc.rules.at(-1)!, { name: 'theirs', remote: { cidr_block: '0.0.0.0/0' } });
+    expect((await provision(cluster)).left).toEqual([expect.stringMatching(/the rule theirs: .* to 0.0.0.0\/0/)]);
     expect(madeFor(ibm, cluster).rules).toEqual(
       provisioned(cluster).rules.map((rule) => rule.replace('0.0.0.0/0', '10.0.0.0/8')),
     );
@@ -229,6 +241,18 @@ describe('teardown', () => {
     expect(madeFor(ibm, cluster)).toEqual({ ...provisioned(cluster), members: [] });
     expect(cluster.publicBalancer.pools.map(({ members }) => members.length)).toEqual([3, 3]);
     await recordHistory(stack.client, 'powervs-bootstrap-removed', cluster.id);
+  });
+
+  test('destroy finds the bootstrap though Kubernetes and Temporal have both forgotten it', async () => {
+    const cluster = await stack.ready('forgot');
+    await provision(cluster);
+    await stack.deleteBootstrap(cluster);
+    const workflowExecution = { workflowId: cluster.id };
+    await stack.client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
+    await eventually(async () => expect(await stack.runs(`WorkflowId = '${cluster.id}'`)).toEqual([]));
+
+    expect((await destroy(cluster)).left).toEqual([]);
+    expect(madeFor(ibm, cluster)).toEqual(NOTHING);
   });
 
   test('guesses no member when nothing knows the address', async () => {
@@ -391,6 +415,28 @@ test('with no API server, the state file is enough to repair and to destroy', as
     expect(madeFor(ibm, cluster)).toEqual(provisioned(cluster));
     await run('destroy');
     expect(madeFor(ibm, cluster)).toEqual(NOTHING);
+  });
+});
+
+test('nothing is provisioned while the installer runs, whether the command or the worker sees it', async () => {
+  const cluster = await stack.ready('live');
+  const dir = installerDir(stack.dir, cluster);
+  const KUBECONFIG = join(dir, '.clusterapi_output/envtest.kubeconfig');
+  mkdirSync(join(dir, '.clusterapi_output'));
+  copyFileSync(stack.cluster.kubeconfig, KUBECONFIG);
+
+  expect(await powervs('provision', '--dir', dir)).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/still installing live-x7k2p.*--repair/),
+  });
+  await withWorker({ KUBECONFIG }, async () => {
+    for (const more of [{}, { repair: true }, { stage: 'post-provision' }])
+      await expect(provision(cluster, more)).rejects.toThrow('still installing');
+    expect(await powervs('provision', '--dir', dir, '--dry-run')).toMatchObject({ code: 0 });
+    expect(madeFor(ibm, cluster)).toEqual(NOTHING);
+
+    await writeKubeconfig(KUBECONFIG, { url: `https://127.0.0.1:${await freePort()}`, ca: '', token: 'ended' });
+    expect(await powervs('provision', '--dir', dir, '--repair')).toMatchObject({ code: 0 });
   });
 });
 

@@ -27,6 +27,14 @@ test("the limits and the backoff default to the installer's", () => {
   });
 });
 
+test.for([
+  { region: 'che', zone: 'che01' },
+  { region: 'in-che', zone: 'che02' },
+  { region: 'che', zone: 'che01', vpcRegion: 'in-mum' },
+])('%j is a known place', (place) => {
+  expect(provisionInput.safeParse({ ...input, ...place }).error).toBeUndefined();
+});
+
 describe('rules', () => {
   const all = [...PORTS.map((port) => `tcp-${port}`), 'icmp'];
   const anywhere = { cidr_block: '0.0.0.0/0' };
@@ -62,9 +70,13 @@ describe('rules', () => {
     expect(openedBy(fields)).toEqual(opened);
   });
 
-  test('a wider source covers a narrower one, and a neighbouring one does not', () => {
+  test('a rule that opens a port beyond the source is reported, and not relied on', () => {
     const ping = { protocol: 'icmp', remote: { cidr_block: '10.0.0.0/8' } };
-    expect([openedBy(ping, '10.1.0.0/16'), openedBy(ping, '11.0.0.0/16')]).toEqual([['icmp'], []]);
+    const sources = ['10.0.0.0/8', '10.1.0.0/16', '11.0.0.0/16', '0.0.0.0/0'];
+    const plans = sources.map((sourceCIDR) => planRules({ infraID: 'demo-x', sourceCIDR }, [rule(ping)]));
+    const reported = [expect.stringMatching(/the rule theirs: .*opens ICMP to 10.0.0.0\/8/)];
+    expect(sources.map((source) => openedBy(ping, source))).toEqual([['icmp'], [], [], []]);
+    expect(plans.map(({ wider }) => wider)).toEqual([[], reported, reported, []]);
   });
 
   test("a plan touches nobody else's rule, repeats no name, and leaves nothing to do", () => {
@@ -85,7 +97,7 @@ describe('rules', () => {
         const after = [...rules.filter((each) => !stale.includes(each)), ...missing.map(rule)];
         expect(stale.filter(({ name }) => !/^slipway-demo-x-(tcp|icmp)/.test(name!))).toEqual([]);
         expect(new Set(after.map(({ name }) => name)).size).toBe(after.length);
-        expect(planRules({ infraID: 'demo-x', sourceCIDR }, after)).toEqual({ stale: [], missing: [] });
+        expect(planRules({ infraID: 'demo-x', sourceCIDR }, after)).toMatchObject({ stale: [], missing: [] });
       },
     );
     fc.assert(property, { seed: 5, numRuns: 500 });

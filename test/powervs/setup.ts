@@ -139,7 +139,7 @@ export function madeFor(ibm: IbmCloudSimulator, cluster: TestCluster) {
       .filter(({ name }) => name.includes(infraID))
       .map(
         (rule) =>
-          `${rule.name} ${rule.direction} ${rule.protocol} ${rule.port_min}-${rule.port_max} ${rule.remote.cidr_block}`,
+          `${rule.name} ${rule.direction} ${rule.protocol} ${rule.port_min}-${rule.port_max} ${rule.remote.cidr_block ?? rule.remote.address}`,
       )
       .toSorted(),
     networks: zone.networks.filter((network) => network.permitted_network.vpc_crn === vpc.crn).length,
@@ -169,6 +169,7 @@ export function provisioned({ infraID, input, publicBalancer, internalBalancer }
     ].toSorted(),
     rules: [
       ...PORTS.map((port) => `slipway-${infraID}-tcp-${port} inbound tcp ${port}-${port} 0.0.0.0/0`),
+      `slipway-${infraID}-bootstrap outbound tcp 22623-22623 192.168.0.10`,
       `slipway-${infraID}-icmp inbound icmp undefined-undefined 0.0.0.0/0`,
     ].toSorted(),
     networks: external ? 0 : 1,

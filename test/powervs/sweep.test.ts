@@ -17,6 +17,7 @@ const writes = [
   ...['api', 'api-int'].map((label) => ['External', `dns_records.*${label}\\.NAME\\.`]),
   ...PORTS.map((port) => ['External', `slipway-NAME-x7k2p-tcp-${port}\\b`]),
   ['External', 'slipway-NAME-x7k2p-icmp'],
+  ['External', 'slipway-NAME-x7k2p-bootstrap'],
   ['External', 'sshkeys.*NAME-x7k2p-key'],
   ['External', 'NAME-x7k2p-loadbalancer-int/.*/members'],
   ...['api', 'api-int'].map((label) => ['Internal', `resource_records.*${label}\\.NAME\\.`]),
@@ -69,7 +70,7 @@ test('the sweep covers every write', async () => {
     const made = await stack.writesDuring(() => stack.slipway.execute('provisionPowerVS', cluster.provision));
     const patterns = writes.map(([, pattern]) => new RegExp(pattern.replace('NAME', cluster.input.clusterName)));
     expect(made.map((line) => patterns.filter((pattern) => pattern.test(line)).length)).toEqual(
-      Array(cluster.input.publish === 'External' ? 12 : 13).fill(1),
+      Array(cluster.input.publish === 'External' ? 13 : 14).fill(1),
     );
   }
 });
