@@ -1,4 +1,4 @@
-import { fault, isProblem } from '../api/problem.js';
+import { blocked, fault, isProblem } from '../api/problem.js';
 import { digestFrom, digestMismatch, hashFor } from './oci/digest.js';
 
 /**
@@ -10,6 +10,7 @@ export type Download = (
   signal: AbortSignal,
 ) => AsyncIterable<Uint8Array> | Promise<AsyncIterable<Uint8Array>>;
 
+const mostBytes = 64 * 2 ** 30;
 const leastProgress = { bytes: 128 * 1024, ms: 120_000 };
 
 /** The whole content. The last chunk is held back until the digest is right, so wrong content never arrives complete. */
@@ -56,6 +57,8 @@ async function* resumed(download: Download, signal: AbortSignal): AsyncGenerator
       for await (const chunk of await download(offset, signal)) {
         signal.throwIfAborted();
         offset += chunk.length;
+        if (offset > mostBytes)
+          throw blocked('LimitExceeded', 'The download is past the limit of 64 GiB', { fix: 'Check its address.' });
         yield chunk;
       }
       return;

@@ -102,6 +102,14 @@ describe('deadlines and sizes', () => {
     await expect(read()).rejects.toMatchObject({ facts: { kind: 'fault', reason: 'DownloadTooSlow' } });
   });
 
+  test('a download past the limit is refused', async () => {
+    async function* huge() {
+      yield { length: 65 * 2 ** 30 } as Uint8Array;
+    }
+    const chunks = verifiedDownload(`sha256:${'0'.repeat(64)}`, huge, new AbortController().signal);
+    await expect(chunks.next()).rejects.toThrow('limit of 64 GiB');
+  });
+
   test("a list of IBM Cloud's that never ends is given up", async () => {
     await expect(allPages(async (_, held) => ({ items: [1], next: String(held) }))).rejects.toThrow('1000 pages');
   });
