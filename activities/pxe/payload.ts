@@ -2,7 +2,8 @@ import { keyOf, type ObjectRef, type Secret } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting, type ProblemFacts } from '../../api/problem.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
 import { decodeText } from '../../clients/yaml.js';
-import { isMapping, translateButane } from './butane.js';
+import { isMapping } from './butane/config.js';
+import { translateButane } from './butane/index.js';
 
 /** What a machine gets from an Ignition Secret, or why it cannot. */
 export interface Payload {

@@ -1,35 +1,21 @@
-/** The fields of Butane's fcos and flatcar variants. A key that ends in `!` is required. */
-export type Field = 'text' | 'path' | 'integer' | 'boolean' | 'local' | 'generator' | [Field] | Fields;
+/** Butane's fields. A key that ends in `!` is required; one that ends in `@5` is as new as fcos 1.5.0. */
+export type Field = 'text' | 'bytes' | 'path' | 'integer' | 'boolean' | 'local' | 'unused' | [Field] | Fields;
 export interface Fields {
   [key: string]: Field;
 }
 
-/** For each variant and version, the version of Ignition's format that it is translated to. */
-export const ignitionVersions = new Map([
-  ['fcos 1.0.0', '3.0.0'],
-  ['fcos 1.1.0', '3.1.0'],
-  ['fcos 1.2.0', '3.2.0'],
-  ['fcos 1.3.0', '3.2.0'],
-  ['fcos 1.4.0', '3.3.0'],
-  ['fcos 1.5.0', '3.4.0'],
-  ['fcos 1.6.0', '3.5.0'],
-  ['fcos 1.7.0', '3.6.0'],
-  ['flatcar 1.0.0', '3.3.0'],
-  ['flatcar 1.1.0', '3.4.0'],
-]);
-
 const resource: Fields = {
   source: 'text',
-  inline: 'text',
+  inline: 'bytes',
   local: 'local',
   compression: 'text',
-  http_headers: [{ 'name!': 'text', value: 'text' }],
+  'http_headers@1': [{ 'name!': 'text', value: 'text' }],
   verification: { hash: 'text' },
 };
 const owner: Fields = { id: 'integer', name: 'text' };
 const node: Fields = { 'path!': 'path', overwrite: 'boolean', user: owner, group: owner };
 const unitFile: Fields = { 'name!': 'text', contents: 'text', contents_local: 'local' };
-const account: Fields = { 'name!': 'text', password_hash: 'text', should_exist: 'boolean', system: 'boolean' };
+const account: Fields = { 'name!': 'text', password_hash: 'text', 'should_exist@2': 'boolean', system: 'boolean' };
 
 const partition: Fields = {
   label: 'text',
@@ -40,7 +26,7 @@ const partition: Fields = {
   guid: 'text',
   wipe_partition_entry: 'boolean',
   should_exist: 'boolean',
-  resize: 'boolean',
+  'resize@2': 'boolean',
 };
 
 const filesystem: Fields = {
@@ -51,8 +37,15 @@ const filesystem: Fields = {
   uuid: 'text',
   wipe_filesystem: 'boolean',
   options: ['text'],
-  mount_options: ['text'],
-  with_mount_unit: 'generator',
+  'mount_options@1': ['text'],
+  'with_mount_unit@1': 'boolean',
+};
+
+const cex: Fields = { enabled: 'boolean' };
+const pins: Fields = {
+  tang: [{ 'url!': 'text', thumbprint: 'text', 'advertisement@5': 'text' }],
+  tpm2: 'boolean',
+  threshold: 'integer',
 };
 
 const luks: Fields = {
@@ -62,14 +55,12 @@ const luks: Fields = {
   label: 'text',
   uuid: 'text',
   options: ['text'],
-  open_options: ['text'],
-  discard: 'boolean',
+  'open_options@5': ['text'],
+  'discard@5': 'boolean',
   wipe_volume: 'boolean',
-  cex: { enabled: 'boolean' },
+  'cex@6': cex,
   clevis: {
-    tang: [{ 'url!': 'text', thumbprint: 'text', advertisement: 'text' }],
-    tpm2: 'boolean',
-    threshold: 'integer',
+    ...pins,
     custom: { pin: 'text', config: 'text', needs_network: 'boolean' },
   },
 };
@@ -89,12 +80,12 @@ const user: Fields = {
   shell: 'text',
 };
 
-export const butaneFields: Fields = {
+export const commonFields: Fields = {
   ignition: {
     config: { merge: [resource], replace: resource },
     timeouts: { http_response_headers: 'integer', http_total: 'integer' },
     security: { tls: { certificate_authorities: [resource] } },
-    proxy: { http_proxy: 'text', https_proxy: 'text', no_proxy: ['text'] },
+    'proxy@1': { http_proxy: 'text', https_proxy: 'text', no_proxy: ['text'] },
   },
   storage: {
     disks: [{ 'device!': 'path', wipe_table: 'boolean', partitions: [partition] }],
@@ -103,12 +94,26 @@ export const butaneFields: Fields = {
     files: [{ ...node, mode: 'integer', contents: resource, append: [resource] }],
     directories: [{ ...node, mode: 'integer' }],
     links: [{ ...node, 'target!': 'text', hard: 'boolean' }],
-    luks: [luks],
+    'luks@2': [luks],
     trees: 'local',
   },
   systemd: { units: [{ ...unitFile, enabled: 'boolean', mask: 'boolean', dropins: [unitFile] }] },
   passwd: { users: [user], groups: [{ ...account, gid: 'integer' }] },
-  kernel_arguments: { should_exist: ['text'], should_not_exist: ['text'] },
-  boot_device: 'generator',
-  grub: 'generator',
+  'kernel_arguments@4': { should_exist: ['text'], should_not_exist: ['text'] },
+};
+
+export const coreOsFields: Fields = {
+  ...commonFields,
+  'boot_device@3': {
+    layout: 'text',
+    luks: { ...pins, 'discard@5': 'boolean', 'device@6': 'path', 'cex@6': cex },
+    mirror: { devices: ['path'] },
+  },
+  'grub@5': { users: [{ 'name!': 'text', 'password_hash!': 'text' }] },
+};
+
+export const openShiftFields: Fields = {
+  ...coreOsFields,
+  metadata: 'unused',
+  openshift: { fips: 'boolean', kernel_arguments: ['text'], extensions: ['text'], kernel_type: 'text' },
 };
