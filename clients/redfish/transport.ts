@@ -123,7 +123,8 @@ function fingerprintOf(socket: Socket): string {
 function checkedCa(ca: string, origin: string): string {
   const pem = ca.slice(Math.max(0, ca.indexOf('-----BEGIN')));
   try {
-    return new X509Certificate(pem) && pem;
+    void new X509Certificate(pem);
+    return pem;
   } catch {
     throw waiting('InvalidCaFile', `The CA for the BMC ${origin} holds no certificate`, { fix: 'Give it as PEM.' });
   }
