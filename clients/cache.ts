@@ -119,18 +119,18 @@ export class ContentCache {
       await this.#onDisk(file.datasync());
       await this.#onDisk(rename(partial, path));
     } catch (error) {
-      await rm(partial, { force: true });
+      await rm(partial, { force: true }).catch(() => undefined);
       throw error;
     } finally {
       if (this.#partials.get(digest) === partial) this.#partials.delete(digest);
       await file.close();
     }
-    await this.#evict(path);
+    await this.#evict(() => this.#maxBytes, path);
     return path;
   }
 
   /** Other processes evict too, so any file may be gone by the time it is looked at. */
-  async #evict(keep: string): Promise<void> {
+  async #evict(limitFor: (totalBytes: number) => number, keep?: string): Promise<void> {
     const entries: { path: string; size: number; usedAt: number }[] = [];
     const names = await readdir(this.#dir).catch(() => []);
     const discard = (path: string): Promise<void> => rm(path, { force: true }).catch(() => undefined);
@@ -144,8 +144,9 @@ export class ContentCache {
       }),
     );
     let total = entries.reduce((sum, { size }) => sum + size, 0);
+    const limit = limitFor(total);
     for (const { path, size } of entries.sort((a, b) => a.usedAt - b.usedAt)) {
-      if (total <= this.#maxBytes) return;
+      if (total <= limit) return;
       if (path === keep) continue;
       await discard(path);
       total -= size;
@@ -156,6 +157,8 @@ export class ContentCache {
     try {
       return await operation;
     } catch (error) {
+      // The disk is smaller than the limit. Room is made now, so that a later attempt can succeed.
+      if (/^(ENOSPC|EDQUOT)/.test(messageOf(error))) await this.#evict((total) => total / 2);
       throw fault('CacheUnavailable', `Cannot use the cache in ${this.#dir}: ${messageOf(error)}`, {
         fix: 'Make the folder writable and free some space, or choose another with --cache-dir.',
       });

@@ -18,6 +18,7 @@ import {
 } from '../../api/pxe/index.js';
 import type { Kube, Stores } from '../../clients/kubernetes/index.js';
 import { ownerOf } from './children.js';
+import type { BootSecrets } from './secrets.js';
 
 export type Children = Partial<Record<BootMode, BootConfig>>;
 
@@ -63,7 +64,7 @@ export async function readObjects(kube: Kube, ref: ObjectRef, modes: BootMode[])
 }
 
 /** The same from memory. */
-export function storedObjects(stores: Stores, ref: ObjectRef, modes: BootMode[]): BootObjects {
+export function storedObjects(stores: Stores, held: BootSecrets, ref: ObjectRef, modes: BootMode[]): BootObjects {
   const sbc = alive(stores.of(serverBootConfigurations).get(ref));
   const children: Children = Object.fromEntries(
     modes.map((mode) => [mode, alive(stores.of(bootModes[mode].kind).get(ref))]),
@@ -72,9 +73,7 @@ export function storedObjects(stores: Stores, ref: ObjectRef, modes: BootMode[])
     sbc,
     server: stores.of(servers).get({ name: sbc?.spec?.serverRef?.name ?? '' }),
     children,
-    secrets: secretNames(sbc, children).flatMap(
-      (name) => stores.of(secrets).get({ namespace: ref.namespace, name }) ?? [],
-    ),
+    secrets: secretNames(sbc, children).flatMap((name) => held.get({ namespace: ref.namespace, name }) ?? []),
   };
 }
 
@@ -83,7 +82,7 @@ function secretNames(sbc: ServerBootConfiguration | undefined, children: Childre
   return users.flatMap(({ spec }) => spec?.ignitionSecretRef?.name || []);
 }
 
-/** What the watch and the boot routes read. */
+/** What the watch and the boot routes read, beside the Secrets. */
 export function bootKinds({ modes }: PxeSettings): Kind[] {
-  return [servers, serverBootConfigurations, secrets, ...modes.map((mode) => bootModes[mode].kind)];
+  return [servers, serverBootConfigurations, ...modes.map((mode) => bootModes[mode].kind)];
 }

@@ -1,6 +1,7 @@
 import { bootKinds, storedObjects } from '../../activities/pxe/objects.js';
+import type { BootSecrets } from '../../activities/pxe/secrets.js';
 import { judgeBoot, summarizeBoot } from '../../activities/pxe/state.js';
-import { keyOf, refOf, secrets, type KubeObject } from '../../api/kubernetes.js';
+import { keyOf, refOf, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import {
   bootModes,
   preparePxeBootSpec,
@@ -19,26 +20,20 @@ export const pxe: Watched<ServerBootConfiguration> = {
   summarize: summarizeBoot,
 };
 
-function secretKeys({
-  metadata: { namespace },
-  spec,
-}: KubeObject & { spec?: { ignitionSecretRef?: { name?: string } } }): string[] {
-  const name = spec?.ignitionSecretRef?.name;
-  return name ? [keyOf({ namespace, name })] : [];
-}
-
-export function watchBootConfigurations(stores: Stores, settings: PxeSettings): Watch {
+export function watchBootConfigurations(stores: Stores, secrets: BootSecrets, settings: PxeSettings): Watch {
   const configurations = stores.of(serverBootConfigurations);
   const children = settings.modes.map((mode) => stores.of(bootModes[mode].kind));
   const all = [configurations, ...children];
   const usersOfServer = configurations.index(({ spec }) => [spec?.serverRef?.name ?? '']);
-  const usersOfSecret = all.map((store) => store.index(secretKeys));
+  const awaitsSecret = (ref: ObjectRef): boolean => all.some((store) => secrets.awaitedBy(store.get(ref)));
 
   return {
     request: pxe.request,
-    ready: Promise.all(bootKinds(settings).map((kind) => stores.of(kind).ready)),
+    ready: Promise.all([secrets.ready, ...bootKinds(settings).map((kind) => stores.of(kind).ready)]),
     refs: () => [...new Map(all.flatMap((store) => store.list().map(refOf)).map((ref) => [keyOf(ref), ref])).values()],
-    onChange(touch) {
+    onChange(listener) {
+      // A Secret that is on its way would be judged as missing.
+      const touch = (ref: ObjectRef): void => (awaitsSecret(ref) ? undefined : listener(ref));
       const touching =
         (usersOf: (object: KubeObject) => KubeObject[]) =>
         (object: KubeObject | undefined, old: KubeObject | undefined): void => {
@@ -47,10 +42,8 @@ export function watchBootConfigurations(stores: Stores, settings: PxeSettings): 
         };
       for (const store of all) store.onChange(touching((object) => [object]));
       stores.of(servers).onChange(touching(({ metadata }) => usersOfServer(metadata.name)));
-      stores
-        .of(secrets)
-        .onChange(touching(({ metadata }) => usersOfSecret.flatMap((lookUp) => lookUp(keyOf(metadata)))));
+      secrets.onChange(touch);
     },
-    judge: (ref) => judgeBoot(storedObjects(stores, ref, settings.modes), settings),
+    judge: (ref) => judgeBoot(storedObjects(stores, secrets, ref, settings.modes), settings),
   };
 }

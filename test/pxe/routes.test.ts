@@ -1,8 +1,10 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import type { ServerResponse } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { secrets } from '../../api/kubernetes.js';
 import { httpBootConfigs, ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe/index.js';
 import {
   dockerConfigJson,
@@ -73,6 +75,22 @@ async function withLargeKernel(name: string) {
   return { kernel, url, digest: sha256(kernel) };
 }
 
+/** The first download of the blob stops short of its last ten bytes, which the test sends. */
+function holdDownload(blob: Buffer) {
+  let first: ServerResponse | undefined;
+  return new Promise<ServerResponse>((resolve) => {
+    const hold = (): unknown =>
+      registry.interceptOnce({ path: new RegExp(sha256(blob)) }, ({ method }, reply) => {
+        reply.writeHead(200, { 'content-length': blob.length });
+        hold();
+        if (method === 'HEAD') return reply.end();
+        resolve((first ??= reply));
+        return first === reply ? reply.write(blob.subarray(0, -10)) : reply.end(blob);
+      });
+    hold();
+  });
+}
+
 test('a machine is led from the chain script to its kernel and Ignition data, in any case of its UUID', async () => {
   const { spec } = (await stack.kube.get(ipxeBootConfigs, refTo('one')))!;
   expect(await text('/ipxe/')).toBe(`#!ipxe\nchain --replace --autofree ${SERVICE}/ipxe/\${uuid}\n`);
@@ -136,17 +154,7 @@ test.for(['sound', 'corrupt'])(
   'a blob flows while it is downloaded, and ends only if it is sound: %s',
   async (name) => {
     const { kernel, url, digest } = await withLargeKernel(name);
-    const asked = new Promise<ServerResponse>((resolve) => {
-      const hold = (): unknown =>
-        registry.interceptOnce({ path: new RegExp(digest) }, ({ method }, reply) => {
-          reply.writeHead(200, { 'content-length': kernel.length });
-          hold();
-          if (method === 'HEAD') return reply.end();
-          resolve(reply);
-          return asked.then((first) => (first === reply ? reply.write(kernel.subarray(0, -10)) : reply.end(kernel)));
-        });
-      hold();
-    });
+    const asked = holdDownload(kernel);
     const flowing = await get(url);
     (await asked).end(name === 'sound' ? kernel.subarray(-10) : Buffer.alloc(10));
 
@@ -158,6 +166,110 @@ test.for(['sound', 'corrupt'])(
     expect(await digestAt(url)).toBe(digest);
   },
 );
+
+test.for([
+  ['bytes=0-0', 206, 'k'],
+  ['bytes=7-', 206, 'base'],
+  ['bytes=7-99', 206, 'base'],
+  ['bytes=-3', 206, 'ase'],
+  ['bytes=-30', 206, 'kernel base'],
+  ['bytes=11-', 416, ''],
+  ['bytes=-0', 416, ''],
+  ['bytes=5-2', 200, 'kernel base'],
+  ['bytes=0-1,4-5', 200, 'kernel base'],
+  ['lines=0-1', 200, 'kernel base'],
+] as const)('the range %s', async ([range, code, body]) => {
+  const { spec } = (await stack.kube.get(ipxeBootConfigs, refTo('one')))!;
+  const response = await get(spec!.kernelURL!, { headers: { range } });
+  expect([response.status, await response.text()]).toEqual([code, body]);
+});
+
+test('no machine is cut off when the cache is deleted during a download', async () => {
+  const { kernel, url, digest } = await withLargeKernel('deleted');
+  const asked = holdDownload(kernel);
+  const flowing = await get(url);
+  rmSync(join(stack.dir, 'cache'), { recursive: true });
+  const meanwhile = digestAt(url);
+  (await asked).end(kernel.subarray(-10));
+  expect(sha256(Buffer.from(await flowing.arrayBuffer()))).toBe(digest);
+  expect([await meanwhile, await digestAt(url), await digestAt(url)]).toEqual([digest, digest, digest]);
+});
+
+test('while the disk takes no more, layers are streamed and still checked; then the cache fills again', async () => {
+  const { kernel, url, digest } = await withLargeKernel('full');
+  const entry = join(stack.dir, 'cache/blobs', digest.replace(':', '-'));
+  const limitFiles = (bytes: number | string) => execFileSync('prlimit', [`--pid=${worker.pid}`, `--fsize=${bytes}:`]);
+  limitFiles(1.5 * 2 ** 20);
+  try {
+    expect(await Promise.all([digestAt(url), digestAt(url)])).toEqual([digest, digest]);
+    const whole = await get(url, { headers: { range: 'bytes=0-9' } });
+    expect([whole.status, sha256(Buffer.from(await whole.arrayBuffer()))]).toEqual([200, digest]);
+    expect(existsSync(entry)).toBe(false);
+    expect(worker.log()).toContain('Cannot use the cache');
+
+    let corrupt = true;
+    const serve = (): unknown =>
+      registry.interceptOnce({ path: new RegExp(digest) }, (_, reply) => {
+        serve();
+        reply.writeHead(200, { 'content-length': kernel.length }).end(corrupt ? Buffer.alloc(kernel.length) : kernel);
+      });
+    serve();
+    await expect(digestAt(url)).rejects.toThrow('terminated');
+    corrupt = false;
+  } finally {
+    limitFiles('unlimited');
+  }
+  await expect.poll(async () => [await digestAt(url), existsSync(entry)]).toEqual([digest, true]);
+});
+
+test.for([405, 404])('a registry that answers %i to HEAD on a blob is asked with GET', async (code) => {
+  const name = `head-${code}`;
+  const [sound, broken] = [
+    await pushOs(registry, `os/${name}:v1`, undefined, ROLES),
+    await pushOs(registry, `os/${name}:v2`, 'broken', ROLES),
+  ];
+  const refuse = (): unknown =>
+    registry.interceptOnce({ path: new RegExp(`/os/${name}/blobs/`) }, ({ method, url }, reply) => {
+      refuse();
+      if (method === 'HEAD') return reply.writeHead(code).end();
+      if (url!.endsWith(broken.layers[0]!.digest)) return reply.writeHead(404).end();
+      const role = ROLES[sound.layers.findIndex(({ digest }) => url!.endsWith(digest))];
+      const body = role
+        ? `${role} os/${name}:v1`
+        : `${ROLES[broken.layers.findIndex(({ digest }) => url!.endsWith(digest))]} broken`;
+      return reply.writeHead(200, { 'content-length': body.length }).end(body);
+    });
+  refuse();
+  await stack.apply(...machine(name, sound.image), ...machine(`${name}-broken`, broken.image));
+  expect(await text((await untilReady(stack, name)).spec!.kernelURL!)).toBe(`kernel os/${name}:v1`);
+  await expect
+    .poll(() => statusOf(stack, `${name}-broken`))
+    .toMatchObject({ state: 'Error', message: expect.stringContaining('is not in the registry') });
+});
+
+test('a Secret is served as it changes, and 90 MB of other Secrets cost no memory', async () => {
+  const path = `/ignition/${uuidOf('edited')}`;
+  await stack.apply(...machine('edited', os.image));
+  await expect.poll(() => text(path)).toContain(MARKER);
+  const args = workerArgs(registry, '--pull-secret', 'default/pull', '--http-boot');
+  const peakOfNewWorker = async () => {
+    const another = await stack.startWorker('pxe', { args });
+    await expect.poll(async () => (await fetch(`${another.bootUrl}/ignition/${uuidOf('edited')}`)).status).toBe(200);
+    const peak = another.peakMb();
+    await another.kill('SIGTERM');
+    return peak;
+  };
+  const before = await peakOfNewWorker();
+  const { data } = secret('', { bulk: 'x'.repeat(1e6) });
+  for (let index = 0; index < 90; index++) await stack.kube.create(secrets, { ...secret(`other-${index}`), data });
+  expect((await peakOfNewWorker()) - before).toBeLessThan(60);
+
+  await stack.apply(secret('edited', { format: '', ignition: '{"ignition":{"version":"3.4.0"}}' }));
+  await expect.poll(() => text(path)).toContain('3.4.0');
+  await stack.kube.delete(secrets, refTo('edited'));
+  await expect.poll(() => status(path)).toBe(503);
+  await expect.poll(() => statusOf(stack, 'edited')).toMatchObject({ state: 'Error' });
+});
 
 test('a range of a corrupt blob is refused, and a damaged cache entry is fetched again', async () => {
   const { kernel, url, digest } = await withLargeKernel('damaged');

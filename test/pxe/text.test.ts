@@ -6,7 +6,6 @@ import type { PxeSettings, ServerBootConfiguration } from '../../api/pxe/index.j
 import { parseReference } from '../../clients/oci/index.js';
 import { peerOf } from '../../workers/serve/boot/peers.js';
 import { bootScript } from '../../workers/serve/boot/scripts.js';
-import { parseRange } from '../../workers/serve/boot/send-blob.js';
 import { pxeFlags } from '../../workers/flags/pxe.js';
 
 const digest = `sha256:${'a'.repeat(64)}`;
@@ -67,23 +66,14 @@ test.for(['boot.example', 'http://a b', 'http://a/${x}', 'http://user:pw@a', 'ht
   },
 );
 
-test.for([
-  ['bytes=0-0', { start: 0, end: 1 }],
-  ['bytes=4-', { start: 4, end: 10 }],
-  ['bytes=4-99', { start: 4, end: 10 }],
-  ['bytes=-3', { start: 7, end: 10 }],
-  ['bytes=-30', { start: 0, end: 10 }],
-  ['bytes=10-', 'unsatisfiable'],
-  ['bytes=-0', 'unsatisfiable'],
-  ['bytes=5-2', undefined],
-  ['bytes=0-1,4-5', undefined],
-] as const)('the range %s of ten bytes', ([header, range]) => {
-  expect(parseRange(header, 10)).toEqual(range);
-});
-
 test('X-Forwarded-For counts only behind a trusted proxy', () => {
-  expect(peerOf('::ffff:10.0.0.9', ['10.0.0.1'], [])).toBe('10.0.0.9');
-  expect(peerOf('::ffff:10.1.0.9', ['10.0.0.1', '10.0.0.2'], ['fd00::/8', '10.1.0.0/16'])).toBe('10.0.0.2');
+  const from = (remoteAddress: string, list: string): any => ({
+    socket: { remoteAddress },
+    headers: { 'x-forwarded-for': list },
+  });
+  expect(peerOf(from('::ffff:10.0.0.9', '10.0.0.1'), [])).toBe('10.0.0.9');
+  expect(peerOf(from('::ffff:10.1.0.9', '10.0.0.1, 10.0.0.2'), ['fd00::/8', '10.1.0.0/16'])).toBe('10.0.0.2');
+  expect(peerOf(from('10.1.0.9', '200.0.0.1'), ['0.0.0.0/0'])).toBe('200.0.0.1');
 });
 
 test('a passing fault leaves Ready alone, unless it is the Ready of an older generation', () => {

@@ -1,8 +1,10 @@
 import { revisionOf } from '../../activities/pxe/configuration.js';
 import { createPxeActivities, ImageResolver } from '../../activities/pxe/index.js';
 import { bootKinds, storedObjects } from '../../activities/pxe/objects.js';
+import { BootSecrets } from '../../activities/pxe/secrets.js';
 import { planWrites } from '../../activities/pxe/state.js';
 import { keyOf } from '../../api/kubernetes.js';
+import { fault } from '../../api/problem.js';
 import { serverBootConfigurations, type PxeSettings } from '../../api/pxe/index.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { watchBootConfigurations } from '../../starters/watches/pxe.js';
@@ -14,7 +16,8 @@ export async function pxe(context: WorkerContext): Promise<LifecycleParts> {
   const cluster = await context.cluster();
   const { kube, stores } = cluster;
   const settings = pxeSettings(context.settings);
-  const watch = watchBootConfigurations(stores, settings);
+  const secrets = new BootSecrets(cluster, settings, context.signal);
+  const watch = watchBootConfigurations(stores, secrets, settings);
   const resolver = new ImageResolver(context.oci, settings);
   stores.of(serverBootConfigurations).onChange((sbc, old) => {
     if (old && (!sbc || revisionOf(old) !== revisionOf(sbc))) resolver.forget(revisionOf(old));
@@ -24,13 +27,15 @@ export async function pxe(context: WorkerContext): Promise<LifecycleParts> {
   return {
     activities: createPxeActivities({ kube, resolver, settings }),
     watch,
-    routes: bootRoutes(context, cluster, settings),
-    routeWatches: () => bootKinds(settings).map((kind) => stores.of(kind).health),
+    routes: bootRoutes(context, cluster, secrets, settings),
+    routeWatches: () => [secrets.health, ...bootKinds(settings).map((kind) => stores.of(kind).health)],
     async plannedWrites() {
+      await secrets.ready;
+      if (secrets.health.error) throw fault('KubernetesUnavailable', secrets.health.error);
       const refs = watch.refs().toSorted((a, b) => keyOf(a).localeCompare(keyOf(b)));
       const writes: string[][] = [];
       await forEachAtOnce(refs.entries(), 16, async ([index, ref]) => {
-        writes[index] = await planWrites(storedObjects(stores, ref, settings.modes), settings, resolver);
+        writes[index] = await planWrites(storedObjects(stores, secrets, ref, settings.modes), settings, resolver);
       });
       return writes.flat();
     },

@@ -1,19 +1,26 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import type { LayerAddress } from '../../../activities/pxe/urls.js';
+import { isProblem, messageOf } from '../../../api/problem.js';
 import type { ContentCache } from '../../../clients/cache.js';
 import type { OciClient } from '../../../clients/oci/index.js';
-import { Recent } from '../../../clients/oci/recent.js';
+import type { WorkerContext } from '../../context.js';
+import { PastCache } from './past-cache.js';
 
 /** A blob that can be read, though perhaps not all of it has arrived. */
 export interface BlobReader {
   size: number;
+  /** If not, it can only be read from front to back. */
+  cached: boolean;
   /** At least one byte, not to be changed. The blob's last byte comes only once the whole has matched its digest. */
   read(position: number): Promise<Buffer>;
   close(): Promise<void>;
 }
 
 interface Opened {
+  /** Differs between any two files. */
+  name: string;
   file: FileHandle;
   size: number;
 }
@@ -36,12 +43,14 @@ const pieceBytes = 2 ** 20;
 export class Blobs {
   readonly #oci: OciClient;
   readonly #cache: ContentCache;
+  readonly #log: WorkerContext['log'];
   readonly #signal: AbortSignal;
   readonly #shared = new Map<string, Shared>();
-  readonly #pieces = new Recent<Promise<Buffer>>(48 * pieceBytes);
+  readonly #pieces = new LRUCache<string, Promise<Buffer>>({ max: 48 });
   #started = 0;
 
-  constructor({ oci, cache, signal }: { oci: OciClient; cache: ContentCache; signal: AbortSignal }) {
+  constructor({ oci, cache, signal, log }: WorkerContext) {
+    this.#log = log;
     this.#oci = oci;
     this.#cache = cache;
     this.#signal = signal;
@@ -56,30 +65,52 @@ export class Blobs {
     const release = (): void => this.#release(key, shared);
     try {
       const growing = early ? await this.#growingFile(shared, address) : undefined;
-      const file = growing?.file ?? (await shared.verified);
-      const opened = growing ?? { file, size: (await file.stat()).size };
-      const load = (start: number): Promise<Buffer> =>
-        growing ? growingPiece(growing, shared, start) : readPiece(opened, start);
-      return {
-        size: opened.size,
-        read: (position) => this.#read(shared, position, load),
-        async close() {
-          release();
-          await growing?.file.close();
-        },
-      };
+      if (growing) return this.#growingReader(growing, shared, address, release);
+      const file = await shared.verified;
+      const whole = { name: `${shared.id}`, file, size: (await file.stat()).size };
+      const read = (position: number): Promise<Buffer> => this.#read(whole, position);
+      return { size: whole.size, cached: true, read, close: () => Promise.resolve(release()) };
     } catch (error) {
       release();
-      throw error;
+      const size = isProblem(error, 'CacheUnavailable') && (await this.#sizeOf(shared, address));
+      if (!size) throw error;
+      const direct = this.#pastCache(address, size);
+      return { size, cached: false, read: (position) => direct.read(position), close: () => direct.close() };
     }
   }
 
+  /** Follows a download. If the cache loses it, the rest comes straight from the registry. */
+  #growingReader(growing: Opened, shared: Shared, address: LayerAddress, release: () => void): BlobReader {
+    const { file, size } = growing;
+    let direct: PastCache | undefined;
+    return {
+      size,
+      cached: false,
+      read: async (position) => {
+        const atHand = this.#pieces.has(pieceKey(growing, position));
+        if (!direct && (atHand || (await hasPiece(growing, shared, position)))) return this.#read(growing, position);
+        return (direct ??= this.#pastCache(address, size, file)).read(position);
+      },
+      async close() {
+        release();
+        await Promise.all([direct?.close(), file.close()]);
+      },
+    };
+  }
+
+  #pastCache({ imageName, digest }: LayerAddress, size: number, sentFrom?: FileHandle): PastCache {
+    return new PastCache(this.#oci.streamBlob(imageName, { digest, size }, this.#signal), sentFrom);
+  }
+
   /** Machines that boot together ask for the same pieces at about the same time, so each is read once for them all. */
-  async #read({ id }: Shared, position: number, load: (start: number) => Promise<Buffer>): Promise<Buffer> {
+  async #read(opened: Opened, position: number): Promise<Buffer> {
     const start = position - (position % pieceBytes);
-    const key = `${id} ${start}`;
+    const key = pieceKey(opened, position);
     let piece = this.#pieces.get(key);
-    if (!piece) this.#pieces.set(key, (piece = load(start)), pieceBytes);
+    if (!piece) {
+      this.#pieces.set(key, (piece = readPiece(opened, start)));
+      piece.catch(() => this.#pieces.delete(key));
+    }
     return (await piece).subarray(position - start);
   }
 
@@ -92,7 +123,11 @@ export class Blobs {
       readers: 0,
     };
     this.#shared.set(key, shared);
-    void shared.verified.catch(() => this.#forget(key, shared)).finally(() => (shared.settled = true));
+    const failed = (error: unknown): void => {
+      this.#forget(key, shared);
+      if (isProblem(error, 'CacheUnavailable')) this.#log.warn(messageOf(error));
+    };
+    void shared.verified.catch(failed).finally(() => (shared.settled = true));
     return shared;
   }
 
@@ -109,33 +144,46 @@ export class Blobs {
   }
 
   /** The file that is being downloaded. Undefined if the download ends first. */
-  async #growingFile(shared: Shared, { imageName, digest }: LayerAddress): Promise<Opened | undefined> {
+  async #growingFile(shared: Shared, address: LayerAddress): Promise<Opened | undefined> {
     while (!shared.settled) {
       await Promise.race([shared.verified, sleep(pollMs)]);
-      const path = this.#cache.partialPath(digest);
+      const path = this.#cache.partialPath(address.digest);
       if (!path) continue;
-      shared.size ??= this.#oci.headBlob(imageName, digest, this.#signal).then(
-        ({ size }) => size,
-        () => undefined,
-      );
-      const size = await shared.size;
+      const size = await this.#sizeOf(shared, address);
       const file = size ? await open(path).catch(() => undefined) : undefined;
-      return size && file ? { file, size } : undefined;
+      return size && file ? { name: path, file, size } : undefined;
     }
     return undefined;
   }
+
+  #sizeOf(shared: Shared, { imageName, digest }: LayerAddress): Promise<number | undefined> {
+    return (shared.size ??= this.#oci.headBlob(imageName, digest, this.#signal).then(
+      ({ size }) => size,
+      () => undefined,
+    ));
+  }
 }
 
-/** A piece of a file that is still being downloaded. The last one waits for the check of the whole. */
-async function growingPiece({ file, size }: Opened, shared: Shared, start: number): Promise<Buffer> {
+function pieceKey({ name }: Opened, position: number): string {
+  return `${name} ${Math.floor(position / pieceBytes)}`;
+}
+
+/** Waits for a piece of a download; for the last one, until the whole is checked. False if the cache has lost the file. */
+async function hasPiece({ file, size }: Opened, shared: Shared, position: number): Promise<boolean> {
+  const end = position - (position % pieceBytes) + pieceBytes;
   while (!shared.settled) {
-    const end = start + pieceBytes;
-    if (end < size && end <= (await file.stat()).size) return readPiece({ file, size }, start);
+    const { size: written, nlink } = await file.stat();
+    if (end < size && end <= written) return true;
+    if (nlink === 0) return false;
     await sleep(pollMs);
   }
-  const [ours, verified] = await Promise.all([file.stat(), shared.verified.then((whole) => whole.stat())]);
-  if (ours.ino !== verified.ino || verified.size !== size) throw new Error('the download had to start again');
-  return readPiece({ file, size }, start);
+  try {
+    const [ours, verified] = await Promise.all([file.stat(), shared.verified.then((whole) => whole.stat())]);
+    return ours.ino === verified.ino && verified.size === size;
+  } catch (error) {
+    if (isProblem(error, 'CacheUnavailable')) return false;
+    throw error;
+  }
 }
 
 async function readPiece({ file, size }: Opened, start: number): Promise<Buffer> {

@@ -3,7 +3,7 @@ import { saysReady } from '../../../activities/pxe/conditions.js';
 import { rolesOf } from '../../../activities/pxe/layers.js';
 import { alive, bootKinds } from '../../../activities/pxe/objects.js';
 import { addressIn, type LayerAddress } from '../../../activities/pxe/urls.js';
-import { keyOf, secrets, type Secret } from '../../../api/kubernetes.js';
+import { keyOf } from '../../../api/kubernetes.js';
 import {
   bootModes,
   serverBootConfigurations,
@@ -71,10 +71,6 @@ export class BootDirectory {
   /** Ready or not: a machine that has begun to boot may finish. */
   namesLayer(address: LayerAddress): boolean {
     return this.#settings.modes.some((mode) => this.#live(mode, layerKey(address)).length > 0);
-  }
-
-  secret({ metadata: { namespace } }: BootConfig, name = ''): Secret | undefined {
-    return this.#stores.of(secrets).get({ namespace, name });
   }
 
   get synced(): boolean {

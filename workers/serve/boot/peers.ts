@@ -1,4 +1,6 @@
+import type { IncomingMessage } from 'node:http';
 import ipaddr from 'ipaddr.js';
+import proxyAddress from 'proxy-addr';
 
 /** One spelling for each IP or MAC address. */
 export function canonicalAddress(given: string): string {
@@ -14,14 +16,13 @@ export function forwardedFor(header: string | string[] | undefined): string[] {
     .filter(Boolean);
 }
 
-/** The caller's address. Each proxy appends the address that it saw, so the list is believed from its end. */
-export function peerOf(socketAddress: string, forwarded: string[], trustedNetworks: string[]): string {
-  const hops = [...forwarded, socketAddress].map(canonicalAddress);
-  return hops.findLast((hop) => !trustedNetworks.some((network) => contains(network, hop))) ?? hops[0] ?? '';
+/** The caller's address. `X-Forwarded-For` counts as far as trusted proxies have written it. */
+export function peerOf(request: IncomingMessage, trustedNetworks: string[]): string {
+  return canonicalAddress(proxyAddress(request, trustedNetworks.flatMap(inHalves)) ?? '');
 }
 
-function contains(network: string, address: string): boolean {
-  if (!ipaddr.isValid(address)) return false;
-  const [parsed, range] = [ipaddr.parse(address), ipaddr.parseCIDR(network)];
-  return parsed.kind() === range[0].kind() && parsed.match(range);
+/** proxy-addr refuses a prefix of length 0. */
+function inHalves(network: string): string[] {
+  if (!network.endsWith('/0')) return [network];
+  return network.includes(':') ? ['::/1', '8000::/1'] : ['0.0.0.0/1', '128.0.0.0/1'];
 }

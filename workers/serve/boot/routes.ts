@@ -1,8 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { fetchedConditions } from '../../../activities/pxe/conditions.js';
 import { payloadOf } from '../../../activities/pxe/payload.js';
+import type { BootSecrets } from '../../../activities/pxe/secrets.js';
 import { allowedImage, parseLayerUrl } from '../../../activities/pxe/urls.js';
-import { keyOf, withCondition } from '../../../api/kubernetes.js';
+import { keyOf, withCondition, type Secret } from '../../../api/kubernetes.js';
 import { isProblem, messageOf } from '../../../api/problem.js';
 import { bootModes, type BootConfig, type BootMode, type PxeSettings } from '../../../api/pxe/index.js';
 import { secretValue } from '../../../clients/kubernetes/index.js';
@@ -24,27 +25,34 @@ interface Content {
 const plain = (body: string | Buffer): Content => ({ type: 'text/plain; charset=utf-8', body });
 
 /** What booting machines, and their DHCP server, call. */
-export function bootRoutes(context: WorkerContext, { kube, stores }: Cluster, settings: PxeSettings): Handler {
+export function bootRoutes(
+  context: WorkerContext,
+  { kube, stores }: Cluster,
+  secrets: BootSecrets,
+  settings: PxeSettings,
+): Handler {
   const { log, oci } = context;
   const { checkBootPeer, trustedProxies, defaultHttpbootOciImage } = context.settings;
   const directory = new BootDirectory(stores, settings);
   const blobs = new Blobs(context);
   const fallback = defaultHttpbootOciImage ? defaultUki(defaultHttpbootOciImage, oci, settings) : undefined;
 
+  const secretOf = ({ child }: Entry, name = ''): Secret | undefined =>
+    secrets.get({ namespace: child.metadata.namespace, name });
+
   function serviceUrl(): string {
     if (!settings.serviceUrl) throw notYet('The worker was started without --service-url');
     return settings.serviceUrl;
   }
 
-  function entryFor({ socket, headers }: IncomingMessage, uuid: string, modes: BootMode[]): Entry {
+  function entryFor(request: IncomingMessage, uuid: string, modes: BootMode[]): Entry {
     const entry = directory.byUuid(uuid, modes);
     if (!entry) throw new Refusal(404, 'No boot config has this UUID');
     const { systemIPs, networkIdentifiers } = entry.child.spec ?? {};
     // A Server has no addresses until it has booted once for discovery.
     const known = (systemIPs ?? networkIdentifiers ?? []).filter((address) => !/^(\w\w[:-]){5}\w\w$/.test(address));
     if (!checkBootPeer || known.length === 0) return entry;
-    const peer = peerOf(socket.remoteAddress ?? '', forwardedFor(headers['x-forwarded-for']), trustedProxies);
-    if (known.map(canonicalAddress).includes(peer)) return entry;
+    if (known.map(canonicalAddress).includes(peerOf(request, trustedProxies))) return entry;
     throw new Refusal(403, 'The request does not come from an address of this machine');
   }
 
@@ -73,7 +81,7 @@ export function bootRoutes(context: WorkerContext, { kube, stores }: Cluster, se
     const entry = entryFor(request, uuid, ['ipxe']);
     const { spec = {} } = entry.child;
     if (spec.ipxeScriptSecretRef?.name) {
-      const own = secretValue(directory.secret(entry.child, spec.ipxeScriptSecretRef.name), 'ipxe-script');
+      const own = secretValue(secretOf(entry, spec.ipxeScriptSecretRef.name), 'ipxe-script');
       if (!own) throw notYet('The Secret in spec.ipxeScriptSecretRef, or its key "ipxe-script", is missing');
       return plain(own);
     }
@@ -85,10 +93,7 @@ export function bootRoutes(context: WorkerContext, { kube, stores }: Cluster, se
   function ignition(request: IncomingMessage, uuid: string): Content {
     const entry = entryFor(request, uuid, ['ipxe', 'http']);
     const name = entry.child.spec?.ignitionSecretRef?.name;
-    const { body } = payloadOf(
-      { namespace: entry.child.metadata.namespace, name },
-      directory.secret(entry.child, name),
-    );
+    const { body } = payloadOf({ namespace: entry.child.metadata.namespace, name }, secretOf(entry, name));
     if (body === undefined)
       throw notYet("The Ignition Secret cannot be served; the configuration's conditions say why");
     noteFetched(request, entry, 'ignition');

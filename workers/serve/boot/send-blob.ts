@@ -1,19 +1,24 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import rangeParser from 'range-parser';
 import type { LayerAddress } from '../../../activities/pxe/urls.js';
 import type { BlobReader, Blobs } from './blobs.js';
 
 const stalledAfterMs = 120_000;
 
-/** The bytes from `start` up to, but without, `end`. A header that is not one valid range is ignored, as HTTP allows. */
-export function parseRange(
+/** A header that is not one range of bytes is ignored, as HTTP allows. */
+function rangeOf(
   header: string | undefined,
   size: number,
 ): { start: number; end: number } | 'unsatisfiable' | undefined {
-  const [, first, last] = /^bytes=(\d*)-(\d*)$/i.exec(header ?? '') ?? [];
-  if ((!first && !last) || (first && last && Number(last) < Number(first))) return undefined;
-  const start = first ? Number(first) : Math.max(0, size - Number(last));
-  const end = first && last ? Math.min(size, Number(last) + 1) : size;
-  return start < end ? { start, end } : 'unsatisfiable';
+  const ranges = rangeParser(size, header ?? '');
+  if (ranges === -1) {
+    // range-parser says so of two more: a suffix longer than the blob, and a range that ends before it starts.
+    const first = parseInt(header?.split('=')[1] ?? '');
+    if (first < 0) return { start: 0, end: size };
+    return first > 0 && first < size ? undefined : 'unsatisfiable';
+  }
+  const [range, another] = ranges !== -2 && ranges.type === 'bytes' ? ranges : [];
+  return range && !another ? { start: range.start, end: range.end + 1 } : undefined;
 }
 
 export async function sendBlob(
@@ -26,7 +31,7 @@ export async function sendBlob(
   // A part cannot be spoilt by holding back the last byte, so it waits for the check of the whole.
   const blob = await blobs.open(address, { early: wanted === undefined });
   try {
-    const range = parseRange(wanted, blob.size);
+    const range = blob.cached ? rangeOf(wanted, blob.size) : undefined;
     if (range === 'unsatisfiable')
       return void response.writeHead(416, { 'content-range': `bytes */${blob.size}` }).end();
     const { start, end } = range ?? { start: 0, end: blob.size };
