@@ -121,10 +121,9 @@ function fingerprintOf(socket: Socket): string {
 
 /** TLS would take any other text for an empty list. */
 function checkedCa(ca: string, origin: string): string {
-  const pem = ca.slice(Math.max(0, ca.indexOf('-----BEGIN')));
   try {
-    void new X509Certificate(pem);
-    return pem;
+    const certificates = ca.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [''];
+    return certificates.map((pem) => new X509Certificate(pem).toString()).join('');
   } catch {
     throw waiting('InvalidCaFile', `The CA for the BMC ${origin} holds no certificate`, { fix: 'Give it as PEM.' });
   }
