@@ -43,6 +43,8 @@ export interface Verdict {
   paused: boolean;
   /** `settled` is Ready or Failed for these inputs. `drifted` is Ready, but what was made has changed since. */
   state: 'settled' | 'unsettled' | 'drifted';
+  /** For an object made of others: changes when one of those has news for its run. */
+  parts?: number;
 }
 
 export function isPaused({ metadata }: KubeObject): boolean {

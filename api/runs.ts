@@ -32,11 +32,17 @@ export function requestFor<Input, Given>(spec: WorkflowSpec<Input, unknown, Give
   return { id: spec.id(input), type, lifecycle, input, summary: spec.summary(input), preempts };
 }
 
-/** What a pass or a watch saw of an object. It is also the optional payload of the `changed` signal. */
+/** What a pass or a watch saw of an object. */
 export interface Seen {
   /** A hash of everything that decides the work. */
   inputs: string;
   paused: boolean;
+}
+
+/** The payload of the `changed` signal. */
+export interface Notice extends Partial<Seen> {
+  /** The object is as it was, and only what it is made of has changed. No new pass is needed. */
+  onlyParts?: boolean;
 }
 
 /** The result of a run whose object no longer exists. */

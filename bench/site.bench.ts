@@ -1,10 +1,11 @@
 /** SLIPWAY_BENCH_MACHINES sets the large Site's size; the small one has a tenth. SLIPWAY_BENCH_ROUNDS may be below 5. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { selectorOf } from '../activities/site/records.js';
-import { configMaps } from '../api/kubernetes.js';
+import { selectorOf } from '../activities/site/names.js';
 import { nodes } from '../api/node/objects.js';
 import { sites } from '../api/site/index.js';
+import { siteMachines } from '../api/site/machine.js';
 import type { Kube } from '../clients/kubernetes/index.js';
 import { startSiteLab } from '../test/site/lab.js';
 import { startSimulation } from '../test/site/simulated.js';
@@ -35,11 +36,11 @@ async function forget({ kube }: Stack, cluster: Kube, name: string) {
   await kube.delete(sites, ref(name));
   await cluster.request({ action: 'delete the Nodes', method: 'DELETE', path: '/api/v1/nodes' });
   const isGone = async () =>
-    (await kube.list(configMaps, { ...selectorOf(ref(name)), metadataOnly: true })).length === 0;
+    (await kube.list(siteMachines, { ...selectorOf(ref(name)), metadataOnly: true })).length === 0;
   await vi.waitUntil(isGone, { timeout: 300_000, interval: 500 });
 }
 
-test('ten times the machines, with SIMULATED host steps, take at most 15 times as long and stay within the limits', async () => {
+test('ten times the machines, with SIMULATED hosts, take at most 11 times as long and stay within the limits', async () => {
   const world = await startSimulation();
   onTestFinished(() => world.stop());
   const { stack } = world;
@@ -70,17 +71,37 @@ test('ten times the machines, with SIMULATED host steps, take at most 15 times a
     await forget(stack, stack.kube, name);
     return ms;
   };
-  const title = `Sites of ${large / 10} and ${large} machines with simulated host steps, 50 at once, in ms`;
+  const title = `Sites of ${large / 10} and ${large} machines with simulated hosts, 50 at once, in ms`;
   const ms = await interleaved(title, { small: bringUp(large / 10), large: bringUp(large) }, ROUNDS);
 
   const limits = [
-    ['the large time over the small', ms.large / ms.small, 15],
+    ['the large time over the small', ms.large / ms.small, 11],
     ['events in the longest history', most.events, 51_200],
     ['the largest history, in KiB', most.historyBytes / 1024, 50 * 1024],
     ['the largest payload, in KiB', most.payloadBytes / 1024, 2048],
     ['the Site object, in KiB', most.siteBytes / 1024, 1536],
   ] as const;
   for (const [what, value, limit] of limits) expect.soft(figure(what, value, limit)).toBeLessThanOrEqual(limit);
+});
+
+test('a Site that waits for a SIMULATED host adds at most 60 events in two minutes, and starts on it within 20 s', async () => {
+  const world = await startSimulation();
+  onTestFinished(() => world.stop());
+  const [site, host, { client }] = [world.site('waiting'), world.host('late'), world.stack];
+  const events = async () =>
+    (await eventsOf(client, site.id)).length + (await eventsOf(client, `${site.id}/node/late`)).length;
+  host.on = false;
+  await site.write(['late']);
+  await site.shows('late', 'HostNotAnswering');
+  const [before, own] = [await events(), (await eventsOf(client, site.id)).length];
+  await sleep(120_000);
+  const [after, whole] = [await events(), (await eventsOf(client, site.id)).length];
+  host.on = true;
+  const startMs = await timed(() => vi.waitUntil(() => host.logins > 0, { timeout: 120_000, interval: 50 }));
+
+  console.log(`The Site's own history: ${own} events until it waits, and ${whole} two minutes later`);
+  expect.soft(figure("events that the Site's and the machine's runs add", after - before, 60)).toBeLessThanOrEqual(60);
+  expect.soft(figure('from its first answer to the first login, in s', startMs / 1000, 20)).toBeLessThanOrEqual(20);
 });
 
 describe.skipIf(skip)(`real hosts${skip ? ` (skipped: ${skip})` : ''}`, () => {

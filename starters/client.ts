@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowFailedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { factsOfFailedRun, Runs } from '../activities/runs.js';
+import { retryMachine } from '../activities/site/machine/record.js';
 import { workflowSpecs } from '../api/index.js';
 import { parseInput } from '../api/input.js';
 import { keyOf, type KubeObject } from '../api/kubernetes.js';
@@ -196,6 +197,8 @@ export class Slipway {
     const beforeSync = objectBehind(id)?.lifecycle.beforeSync;
     const object = beforeSync && (await this.object(id));
     if (object) await beforeSync(object, await this.kube());
+    const { lifecycle, target } = parseId(id);
+    if (lifecycle === 'node' && isSitePart(target)) await retryMachine(await this.kube(), target);
     return this.requestBehind(id);
   }
 

@@ -12,7 +12,7 @@ import { parseDocuments, parseYaml } from '../clients/yaml.js';
 import type { Slipway } from './client.js';
 import { crdsText, deployPath } from './crds.js';
 import { diagnosed } from './temporal-diagnosis.js';
-import { clusterOfWorker, pollersOf, temporalSettings } from './temporal.js';
+import { clusterOfWorker, formatOfWorker, pollersOf, temporalSettings } from './temporal.js';
 import { watched } from './watches/index.js';
 
 export interface Finding {
@@ -60,6 +60,7 @@ export async function* examine(given: Examination): AsyncGenerator<Finding> {
     );
     if (lifecycles.length === 0) lifecycles = allLifecycles.filter((each) => polling.get(each)?.length);
     yield await check('Workers', () => checkWorkers(client));
+    yield await check('Releases', () => checkReleases(client));
     for (const lifecycle of lifecycles) {
       yield await check(`${lifecycle}: worker`, async () => {
         const count = polling.get(lifecycle)?.length;
@@ -136,6 +137,15 @@ async function checkWorkers(client: Client): Promise<string> {
     });
   }
   return workers.join(', ');
+}
+
+/** A worker of the first release finds no record of a machine that has been migrated, and would take it for new. */
+async function checkReleases(client: Client): Promise<string> {
+  const old = (await pollersOf(client, workflowQueue, 'workflow')).filter((each) => !each.includes(formatOfWorker));
+  if (old.length === 0) return 'no worker of an earlier release polls';
+  throw waiting('OldWorkers', `${old.join(', ')} polled in the last 90 s, and may be of the first release`, {
+    fix: 'Keep every Site paused until no such worker is left.',
+  });
 }
 
 async function checkSearchAttributes(client: Client): Promise<string> {

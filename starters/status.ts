@@ -169,12 +169,12 @@ function isAwaited(failure: string | null | undefined, progress: Progress | unde
 }
 
 function notesOf({ raw }: WorkflowExecutionDescription, progress?: Progress): string[] {
-  return (raw.pendingActivities ?? []).flatMap(({ heartbeatDetails, lastFailure, attempt }) => {
+  return (raw.pendingActivities ?? []).flatMap(({ activityType, heartbeatDetails, lastFailure, attempt }) => {
     const [payload] = heartbeatDetails?.payloads ?? [];
     const note = payload && defaultPayloadConverter.fromPayload<unknown>(payload);
     return [
       ...(typeof note === 'string' ? [note] : []),
-      ...(lastFailure && !isAwaited(lastFailure.message, progress)
+      ...(lastFailure && !isAwaited(lastFailure.message, progress) && activityType?.name !== 'awaitSiteChange'
         ? [`attempt ${attempt}, after: ${lastFailure.message}`]
         : []),
     ];

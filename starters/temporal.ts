@@ -91,6 +91,9 @@ export async function pollersOf(client: Client, queue: string, type: 'workflow' 
     .map(({ identity }) => identity ?? '');
 }
 
+/** In the identity of each worker that keeps a Site's machines as SiteMachines. The first release's do not. */
+export const formatOfWorker = '/format-2';
+
 /** The part of a worker's identity that names its Kubernetes cluster. */
 export function clusterOfWorker(identity: string): string | undefined {
   return /\/(cluster-\w+)$/.exec(identity)?.[1];

@@ -12,7 +12,7 @@ import { activityQueue, workflowQueue, type Lifecycle } from '../api/lifecycles.
 import { hashOfText } from '../clients/hash.js';
 import { authorityOf } from '../clients/kubernetes/credentials.js';
 import type { KubeContext } from '../clients/kubernetes/index.js';
-import { clusterOfWorker, pollersOf, type TemporalSettings } from '../starters/temporal.js';
+import { clusterOfWorker, formatOfWorker, pollersOf, type TemporalSettings } from '../starters/temporal.js';
 import { temporalLogger } from './log.js';
 import { stepTuner } from './step-slots.js';
 
@@ -37,9 +37,9 @@ export async function installRuntime(log: Logger): Promise<() => Promise<string>
   return () => fetch(`http://${bindAddress}/metrics`).then((response) => response.text());
 }
 
-/** `pid@host/cluster`. The cluster is named by its CA, which unlike its address is the same from inside and outside. */
+/** `pid@host/format/cluster`. The cluster is named by its CA, which unlike its address is the same from inside and outside. */
 export async function identityOf(context: KubeContext | undefined): Promise<string> {
-  const self = `${process.pid}@${hostname()}`;
+  const self = `${process.pid}@${hostname()}${formatOfWorker}`;
   if (!context) return self;
   const authority = await authorityOf(context.cluster);
   return `${self}/cluster-${hashOfText(authority?.replace(/\s/g, '') ?? context.cluster.server, 8)}`;

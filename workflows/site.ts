@@ -1,23 +1,25 @@
-import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
+import { condition, sleep, workflowInfo } from '@temporalio/workflow';
 import type { SiteActivities } from '../activities/site/index.js';
-import { delayMs } from '../api/backoff.js';
-import { fault, Problem, waiting } from '../api/problem.js';
+import { fault, Problem, waiting, type ProblemFacts } from '../api/problem.js';
 import { bringUpSiteSpec, type Round, type SeenSite, type SiteResult } from '../api/site/index.js';
 import type { NamespacedRef } from '../api/targets.js';
 import type { TenantResult } from '../api/tenant/index.js';
-import { Children, runChild, tell } from './engine/children.js';
+import { runChild, tell } from './engine/children.js';
 import { factsOf } from './engine/failures.js';
+import { has } from './engine/patches.js';
 import { reconcile } from './engine/reconcile.js';
 import { activitiesOf, type Run } from './engine/run.js';
+import { bringUpAsFirstReleased } from './legacy/site.js';
 
 const steps = activitiesOf<SiteActivities>();
 
-/** Between looks at machines that only wait: for power, for their Nodes, for an approval. */
-const idleBackoff = { initialMs: 1000, factor: 1.3, maxMs: 20_000 };
+/** Between looks at what no watch tells of, such as a boot configuration or a catalog. */
+const idleBackoff = { initialMs: 1000, factor: 1.5, maxMs: 15_000 };
 
-type Cluster = Pick<Round, 'version' | 'clusterDone' | 'clusterProblem'>;
+/** How far this pass has come with all that is not a machine. */
+type Groundwork = Pick<Round, 'hold' | 'contentDone' | 'problem'>;
 
-/** Takes blank machines to a working cluster. The work is its children's; this run decides which of them may start. */
+/** Takes blank machines to a working cluster. Each machine has a run of its own; this one decides which may do what. */
 export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
   return reconcile<NamespacedRef, SiteResult, NamespacedRef, SeenSite>(bringUpSiteSpec, input, {
     report: steps.reportSiteProblem,
@@ -29,38 +31,47 @@ export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
       }
       await Promise.all(site.toPause.map((id) => tell(id, { paused: true })));
       run.observe(site);
-      if (site.tearingDown) return rollOut(run, site, { clusterDone: true });
+      if (!has('siteMachines')) return bringUpAsFirstReleased(run, site);
+      if (site.tearingDown) return rollOut(run, site, { contentDone: true });
 
-      await run.step('Check the Site', steps.checkSite, site);
-      const cluster: Cluster = { clusterDone: false };
-      const [, result] = await Promise.all([prepareCluster(run, site, cluster), rollOut(run, site, cluster)]);
+      const groundwork: Groundwork = { hold: 'Checks', contentDone: false };
+      const prepared = prepare(run, site, groundwork).catch((error: unknown) => {
+        // The machines' rows are brought up to date before the run ends on it.
+        groundwork.problem = factsOf(error);
+        if (groundwork.problem.kind !== 'blocked') throw error;
+      });
+      const [, result] = await Promise.all([prepared, rollOut(run, site, groundwork)]);
       return result;
     },
   });
 }
 
-/** The control plane, and then what runs on it. Machines do not wait for the latter: it may need them. */
-async function prepareCluster(run: Run<SeenSite>, site: SeenSite, cluster: Cluster): Promise<void> {
-  const { controlPlane } = site;
-  if (controlPlane) {
-    const tenant = await run.track('Make the control plane joinable', () => runChild<TenantResult>(controlPlane));
-    if (tenant.state === 'Deleted')
-      throw waiting('ControlPlaneMissing', `${controlPlane.id} does not exist`, {
-        fix: 'Create it, or correct spec.controlPlane.',
-      });
-    cluster.version = tenant.version;
-  }
-
+/** The checks, the control plane, and then what runs on it. Machines do not wait for the last: it may need them. */
+async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwork): Promise<void> {
   const patiently = <T>(work: () => Promise<T>): Promise<T> =>
     run.keepTrying(() =>
       work().then(
-        (result) => ((cluster.clusterProblem = undefined), result),
+        (result) => ((groundwork.problem = undefined), result),
         (error: unknown) => {
-          cluster.clusterProblem = factsOf(error);
+          groundwork.problem = factsOf(error);
           throw error;
         },
       ),
     );
+
+  let joinable: Promise<void> | undefined;
+  await patiently(() =>
+    run.step('Check the Site', steps.checkSite, site).catch((error: unknown) => {
+      // A Secret that one machine lacks is no reason to leave the control plane unchecked.
+      if (factsOf(error).kind === 'waiting') (joinable ??= makeJoinable(run, site)).catch(() => undefined);
+      throw error;
+    }),
+  );
+  groundwork.hold = 'ControlPlane';
+  await joinable?.catch(() => undefined);
+  await makeJoinable(run, site);
+  groundwork.hold = undefined;
+
   if (site.hasManifests) await patiently(() => run.step('Apply the manifests', steps.applySiteManifests, site));
   if (site.hasCatalogs) {
     const catalogs = await patiently(() => run.step('Write the CatalogSources', steps.writeSiteCatalogs, site));
@@ -69,37 +80,46 @@ async function prepareCluster(run: Run<SeenSite>, site: SeenSite, cluster: Clust
       Promise.all(catalogs.map((catalog) => runChild(catalog).catch(factsOf))),
     );
   }
-  cluster.clusterDone = true;
+  groundwork.contentDone = true;
 }
 
-/** Rounds of looking at every machine and starting what is due, until nothing is left to do. */
-async function rollOut(run: Run<SeenSite>, site: SeenSite, cluster: Cluster): Promise<SiteResult> {
-  const children = new Children();
-  const scope = new CancellationScope();
-  const state = (): string => JSON.stringify([children.ended, cluster]);
-  try {
-    return await scope.run(async () => {
-      for (let idleRounds = 1; ; idleRounds++) {
-        const before = state();
-        const { start, problem, result, machines } = await run.step('Roll out the machines', steps.advanceSite, {
-          site,
-          following: children.ids,
-          ...cluster,
-        });
-        if (result) return result;
-        if (problem?.kind === 'blocked') throw new Problem(problem);
-        for (const request of start) children.start(request);
+async function makeJoinable(run: Run<SeenSite>, { controlPlane }: SeenSite): Promise<void> {
+  if (!controlPlane) return;
+  const tenant = await run.track('Make the control plane joinable', () => runChild<TenantResult>(controlPlane));
+  if (tenant.state !== 'Deleted') return;
+  throw waiting('ControlPlaneMissing', `${controlPlane.id} does not exist`, {
+    fix: 'Create it, or correct spec.controlPlane.',
+  });
+}
 
-        const waitMs = delayMs(idleBackoff, idleRounds);
-        run.show(problem ? { state: 'waiting', problem, nextRetryAt: Date.now() + waitMs } : { problem: undefined });
-        if (await condition(() => run.dirty || state() !== before, waitMs)) idleRounds = 0;
-        if (run.dirty || workflowInfo().continueAsNewSuggested) throw fault('Superseded', 'The Site is read again');
-        // A round costs more the larger the Site is, so there it gathers the machines that end close together.
-        if (machines >= 50) await sleep(Math.min(machines, 1000));
-      }
-    });
-  } finally {
-    // The children go on. The next pass joins those that are still at work.
-    scope.cancel();
+/** Plans, and sleeps until something has changed, until nothing is left to do or it is time to check all again. */
+async function rollOut(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwork): Promise<SiteResult> {
+  const checkAt = Date.now() + site.checkMs;
+  const state = (): string => JSON.stringify([run.partChanges, groundwork]);
+  // The groundwork is usually quick, and a round before it could start nothing.
+  await condition(() => !groundwork.hold || groundwork.problem !== undefined, 3000, { summary: 'Wait for the checks' });
+
+  for (let isFirst = true; ; isFirst = false) {
+    const before = state();
+    const round = { site, isFirst, ...groundwork };
+    const { problem, result, machines } = await run.step('Plan the machines', steps.planSite, round);
+    if (result) return result;
+    if (problem?.kind === 'blocked') throw new Problem(problem);
+
+    run.show(problem ? { state: 'waiting', problem } : { problem: undefined });
+    // A round costs more the larger the Site is, so there it gathers the changes that come close together.
+    if (machines >= 50) await sleep(Math.min(machines, 1000));
+    if (state() === before && !run.dirty) {
+      const idle: ProblemFacts = {
+        ...waiting('RollingOut', 'Machines are at work').facts,
+        ...problem,
+        kind: 'waiting',
+      };
+      const attempts = Math.min(Math.max(Math.ceil((checkAt - Date.now()) / idleBackoff.maxMs), 0) + 4, 1000);
+      const wait = { problem: idle, backoff: idleBackoff, failures: 0, attempts };
+      await run.sleep(steps.awaitSiteChange, { round, idle }, wait, () => state() !== before);
+    }
+    const isDue = Date.now() >= checkAt || workflowInfo().continueAsNewSuggested;
+    if (run.dirty || isDue) throw fault('Superseded', 'The Site is read again');
   }
 }

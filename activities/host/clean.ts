@@ -1,5 +1,5 @@
 import { readJobFile, runRepeatableJob, stopJobs } from '../../clients/ssh/jobs.js';
-import { commandFailed, type Session } from '../../clients/ssh/session.js';
+import { commandFailed, SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { JOIN_LABEL, LEDGER } from './plan/join-script.js';
 import { ISO_FOLDER, UNMOUNT_ISO } from './plan/packages.js';
@@ -8,6 +8,7 @@ import { editFile, RESTORE_SETTINGS, weWrote } from './files.js';
 import { CONTAINERD_CONFIG, KUBELET_UNIT_PATH } from './install.js';
 import { OLD_HOST_NAME, setHostName } from './os.js';
 import { CLAIM, FILES_BEFORE, RECORD, SHARED_FOLDERS } from './record.js';
+import { STAGED } from './upgrade.js';
 
 export interface CleanOptions {
   criSocket: string;
@@ -63,8 +64,7 @@ const REMOVE_NEW_FILES = sh`
 
 /** Undoes what we and Kubernetes made. Programs and packages stay. The claim goes last, so a retry finds the host ours. */
 export async function clean(session: Session, options: CleanOptions): Promise<void> {
-  await stopJobs(session, 'join-*');
-  await stopJobs(session, 'packages-*');
+  for (const name of ['join', 'packages', 'upgrade']) await stopJobs(session, `${name}-*`);
   const { key, code } = await runRepeatableJob(session, 'clean', 1200, cleanScript(options));
   if (code !== 0) throw commandFailed('clean up', session.where, code, await readJobFile(session, key, 'log'));
 
@@ -74,7 +74,7 @@ export async function clean(session: Session, options: CleanOptions): Promise<vo
     sync
     rm -rf /run/slipway ${CLAIM} ${RECORD}
     sync /var/lib`;
-  await session.run('release the host', release);
+  await session.within(SLOW_SEC).run('release the host', release);
 }
 
 function cleanScript({ criSocket, adopted }: CleanOptions): string {
@@ -98,7 +98,7 @@ function cleanScript({ criSocket, adopted }: CleanOptions): string {
     rmdir ${KUBELET_UNIT_PATH}.d /var/lib/calico /etc/containerd 2>/dev/null || true
     systemctl daemon-reload
     ${UNMOUNT_ISO}
-    rm -rf --one-file-system ${ISO_FOLDER}
+    rm -rf --one-file-system ${ISO_FOLDER} ${STAGED}
     if [ -s ${OLD_HOST_NAME} ]; then ${setHostName(`"$(cat ${OLD_HOST_NAME})"`)}; fi
 `;
 }

@@ -1,6 +1,7 @@
 import { parseInput } from '../../api/input.js';
 import type { Secret } from '../../api/kubernetes.js';
 import { hostSpecSchema, type GivenHostSpec, type HostSpec } from '../../api/node/host.js';
+import type { Taint } from '../../api/node/objects.js';
 import { waiting } from '../../api/problem.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
 import { nameOfAddress, type SshAddress, type SshLogin } from '../../clients/ssh/connect.js';
@@ -19,6 +20,8 @@ export interface HostAccess {
 /** Everything that the steps need, whichever object it came from. */
 export interface HostDescription extends HostAccess {
   spec: HostSpec;
+  /** Those that the Node has from its first moment. Bootstrap data has its own. */
+  taints?: Taint[];
   /** Default: a join configuration with a token that is minted at join time. */
   cloudConfig?: CloudConfig;
 }

@@ -36,6 +36,11 @@ export class Downloader {
     }
   }
 
+  /** Proves that the file can be had, and keeps it in the cache. */
+  async prefetch(download: Download, signal: AbortSignal): Promise<void> {
+    await this.#fetch(download, await this.#checksumOf(download), signal);
+  }
+
   async #fetch({ title, url, checksum }: Download, sha256: string, signal: AbortSignal): Promise<string> {
     try {
       return await this.#cache.fetch(`sha256:${sha256}`, (from, stop) => this.#get(title, url, from, stop), signal);

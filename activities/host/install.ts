@@ -1,8 +1,9 @@
 /** The phases that put software on the host. Each can stop anywhere and be run again. */
 import type { HostSpec } from '../../api/node/host.js';
+import type { HostNeeds } from '../../api/node/index.js';
 import { blocked, fault, waiting } from '../../api/problem.js';
 import { jobFolder, readJobFile, runRepeatableJob } from '../../clients/ssh/jobs.js';
-import { commandFailed, type Session } from '../../clients/ssh/session.js';
+import { commandFailed, SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import type { Destination } from '../../clients/ssh/upload.js';
 import {
@@ -27,6 +28,8 @@ export interface Installation {
   deliver: (download: Download, to: Destination) => Promise<void>;
 }
 
+export const PROGRAMS = '/usr/local/bin';
+export const KUBERNETES_PROGRAMS = ['kubeadm', 'kubelet', 'kubectl'] as const;
 export const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
 export const KUBELET_UNIT_PATH = '/etc/systemd/system/kubelet.service';
 
@@ -60,7 +63,7 @@ export async function installPackages({ session, spec, facts, deliver }: Install
 
 export async function installBinaries(installation: Installation): Promise<void> {
   const { session, spec } = installation;
-  for (const id of ['kubeadm', 'kubelet', 'kubectl'] as const) await program(installation, id, `/usr/local/bin/${id}`);
+  for (const id of KUBERNETES_PROGRAMS) await program(installation, id, `${PROGRAMS}/${id}`);
   await archive(installation, 'kubecni', '/opt/cni/bin');
 
   await installSettings(session, KUBELET_UNIT_PATH, KUBELET_UNIT);
@@ -72,8 +75,8 @@ export async function installBinaries(installation: Installation): Promise<void>
   await session.run('enable the kubelet', script);
 }
 
-export async function installRuntime(installation: Installation): Promise<void> {
-  const { session, spec, facts } = installation;
+/** False if the host brings a runtime of its own. */
+async function needsRuntime(session: Session, spec: HostSpec): Promise<boolean> {
   const socket = criSocketOf(spec).replace('unix://', '');
   const probe = [
     sh`[ ! -S ${socket} ] || echo socket=yes`,
@@ -86,7 +89,30 @@ export async function installRuntime(installation: Installation): Promise<void> 
       fix: 'Start it, or leave containerManager.criSocket out so that slipway installs containerd.',
     });
   }
-  if (bringsOwnRuntime(spec) || (found.socket && found.containerd && !found.ours)) return;
+  return !bringsOwnRuntime(spec) && !(found.socket && found.containerd && !found.ours);
+}
+
+export async function needsOf(session: Session, spec: HostSpec, { arch, os }: HostFacts): Promise<HostNeeds> {
+  return { arch, os, runtime: await needsRuntime(session, spec) };
+}
+
+/** All that these phases would send to such a host. */
+export function downloadsFor(spec: HostSpec, { arch, os, runtime }: HostNeeds): Download[] {
+  const { iso = 'none' } = spec.repository;
+  const components = [
+    ...KUBERNETES_PROGRAMS,
+    'kubecni',
+    ...(runtime ? (['runc', 'containerd', 'crictl'] as const) : []),
+  ] as const;
+  return [
+    ...components.map((id) => componentDownload(id, spec, arch)),
+    ...(os && iso !== 'none' ? [isoDownload(iso, os, spec.component, arch)] : []),
+  ];
+}
+
+export async function installRuntime(installation: Installation): Promise<void> {
+  const { session, spec, facts } = installation;
+  if (!(await needsRuntime(session, spec))) return;
 
   const listImages = sh`kubeadm config images list --kubernetes-version ${spec.kubernetesVersion} | grep /pause:`;
   const sandboxImage = sandboxImageOf(spec, await session.run("ask for kubeadm's pause image", listImages));
@@ -102,10 +128,9 @@ export async function installRuntime(installation: Installation): Promise<void> 
   await archive(installation, 'crictl', '/usr/local/bin');
   await installSettings(session, '/etc/crictl.yaml', CRICTL_CONFIG);
   await installSettings(session, '/etc/systemd/system/containerd.service', CONTAINERD_UNIT);
-  await session.run(
-    'start containerd',
-    'runc --version; systemctl --quiet enable containerd; systemctl restart containerd',
-  );
+  await session
+    .within(SLOW_SEC)
+    .run('start containerd', 'runc --version; systemctl --quiet enable containerd; systemctl restart containerd');
 }
 
 function program({ spec, facts, deliver }: Installation, id: ComponentId, path: string): Promise<void> {
@@ -120,5 +145,5 @@ async function archive(
   const path = `${RECORD}/downloads/${id}.tgz`;
   await deliver(componentDownload(id, spec, facts.arch), { path, mode: '0600' });
   const unpack = sh`umask 022; mkdir -p ${folder}; tar -xzf ${path} -C ${folder} --no-same-owner --no-overwrite-dir`;
-  await session.run(`unpack ${id}`, unpack);
+  await session.within(SLOW_SEC).run(`unpack ${id}`, unpack);
 }

@@ -4,7 +4,7 @@ import { posix } from 'node:path';
 import type { HostSpec } from '../../api/node/host.js';
 import { blocked } from '../../api/problem.js';
 import { beforeJob, jobFolder, jobState, lastJobNumber, readJobFile, runJob } from '../../clients/ssh/jobs.js';
-import type { Session } from '../../clients/ssh/session.js';
+import { SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { uploadBytes } from '../../clients/ssh/upload.js';
 import type { CloudConfig } from './plan/cloud-config.js';
@@ -97,13 +97,13 @@ async function recover(session: Session, spec: HostSpec, ledger: LedgerEntry[], 
     fi
     ${HAS_CERTIFICATE} || systemctl stop kubelet
     ! ${HAS_CERTIFICATE} || systemctl start kubelet`;
-  await session.run('wait for the kubelet', beforeJob(key, waitForKubelet));
+  await session.within(SLOW_SEC).run('wait for the kubelet', beforeJob(key, waitForKubelet));
   if (await holds(HAS_CERTIFICATE)) return true;
 
   if (await holds(sh`[ -e ${KUBELET_CONF} ] || [ -e ${BOOTSTRAP_CONF} ] || [ -e /etc/kubernetes/pki/ca.crt ]`)) {
     // Without kubelet.conf, the reset does not wait for a cluster that never let the host in.
     const reset = sh`rm -f ${KUBELET_CONF}; kubeadm reset -f --cri-socket ${criSocketOf(spec)}`;
-    await session.run('undo the last attempt to join', beforeJob(key, reset));
+    await session.within(SLOW_SEC).run('undo the last attempt to join', beforeJob(key, reset));
   }
   return false;
 }

@@ -1,5 +1,6 @@
 /** The host's Node object. */
 import { nodeAddresses, type HostSpec } from '../../api/node/host.js';
+import type { NodeHealth } from '../../api/node/index.js';
 import { nodes, type KubeNode } from '../../api/node/objects.js';
 import { blocked } from '../../api/problem.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
@@ -11,6 +12,26 @@ export async function findNode(kube: Kube, { nodeName, providerId }: TargetClust
   const named = await kube.get(nodes, { name: nodeName });
   if (named || providerId === undefined) return named;
   return (await kube.list(nodes)).find(({ spec }) => spec?.providerID === providerId);
+}
+
+/** `True`, `False`, or `Unknown` once its kubelet has fallen silent. Undefined before its first report. */
+export function readinessOf({ status }: KubeNode): string | undefined {
+  return status?.conditions?.find(({ type }) => type === 'Ready')?.status;
+}
+
+export function kubeletVersionOf({ status }: KubeNode): string | undefined {
+  const version = status?.nodeInfo?.kubeletVersion;
+  return typeof version === 'string' ? version : undefined;
+}
+
+/** Without the `v`, and without a distribution's suffix, as in v1.34.3+k3s1. */
+export function bareVersion(version: string): string {
+  return version.replace(/^v|[-+].*/g, '');
+}
+
+export function healthOf(node: KubeNode): NodeHealth {
+  const healthy = complaintsOf(node).length === 0;
+  return { name: node.metadata.name, healthy, kubeletVersion: String(kubeletVersionOf(node)) };
 }
 
 /** What is wrong with a Node; empty if it is healthy. */
@@ -36,7 +57,7 @@ export async function clearNodeName(kube: Kube, spec: HostSpec, machineId: strin
     own.length > 0 ? own.some((ip) => addresses.includes(ip)) : node.status?.nodeInfo?.machineID === machineId;
   if (isSameHost) {
     await kube.delete(nodes, node.metadata, { uid: node.metadata.uid });
-  } else if (node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True')) {
+  } else if (readinessOf(node) === 'True') {
     throw blocked(
       'NodeNameTaken',
       `The cluster has a Ready Node named ${spec.name} on another machine (${addresses[0]})`,

@@ -1,5 +1,5 @@
 import type { HostSpec } from '../../api/node/host.js';
-import type { Session } from '../../clients/ssh/session.js';
+import { SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { fstabWithoutSwap, hostsFileFor, MODULES, SYSCTLS_TO_READ, wantedSysctls } from './plan/system-files.js';
 import { editFile, installSettings } from './files.js';
@@ -44,7 +44,7 @@ export async function prepareOs(session: Session, spec: HostSpec): Promise<strin
     done 2>/dev/null
     [ "$(wc -l </proc/swaps)" -le 1 ] || swapoff -a 2>/dev/null || echo 'swap off'
     [ "$(cat /proc/sys/net/ipv4/ip_forward)" = 1 ] || { echo 'net.ipv4.ip_forward cannot be set' >&2; exit 1; }`;
-  const refused = await session.run('set up the kernel', script);
+  const refused = await session.within(SLOW_SEC).run('set up the kernel', script);
   return refused ? [`The kernel did not take: ${refused.split('\n').join(', ')}`] : [];
 }
 

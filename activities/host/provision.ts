@@ -1,19 +1,21 @@
 /** The steps of the node lifecycle, as plain functions. Each opens one SSH connection, and can be run again. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { installPhases, type InstallPhase } from '../../api/node/host.js';
-import type { NodeHealth, RemainingWork, SeenHost } from '../../api/node/index.js';
+import type { HostNeeds, NodeHealth, RemainingWork, SeenHost } from '../../api/node/index.js';
 import { fault, isProblem, waiting } from '../../api/problem.js';
 import { Kube } from '../../clients/kubernetes/index.js';
-import { scanHostKey } from '../../clients/ssh/connect.js';
-import { withSession, type Session } from '../../clients/ssh/session.js';
+import type { Session } from '../../clients/ssh/session.js';
+import { withHost, type Ssh } from './connect.js';
+import { rebootOnce } from './reboot.js';
+import { stage, upgrade } from './upgrade.js';
 import type { HostAccess, HostDescription } from './description.js';
 import type { Downloader } from './downloader.js';
 import { clean } from './clean.js';
-import { installBinaries, installPackages, installRuntime, type Installation } from './install.js';
+import { downloadsFor, installBinaries, installPackages, installRuntime, type Installation } from './install.js';
 import { chooseAttempt, runAttempt, type JoinEnd } from './join.js';
 import { prepareOs } from './os.js';
 import { claim, claimedByAnother, finishedPhases, markFinished, readFacts, type HostFacts } from './record.js';
-import { clearNodeName, complaintsOf, findNode } from './kube-node.js';
+import { clearNodeName, complaintsOf, findNode, healthOf } from './kube-node.js';
 import { tokenIdOf, type CloudConfig } from './plan/cloud-config.js';
 import { cloudConfigFor } from './plan/join-config.js';
 import type { NodeSource, TargetCluster } from './source.js';
@@ -22,6 +24,7 @@ import { checkToken, mintToken, revokeToken } from './tokens.js';
 export interface Step {
   source: NodeSource;
   downloader: Downloader;
+  ssh: Ssh;
   host: SeenHost;
   signal: AbortSignal;
   note(this: void, text: string): void;
@@ -45,8 +48,9 @@ export async function claimHost(step: Step): Promise<RemainingWork> {
   const { owner, spec } = description;
   return connect(step, description, async (session) => {
     await source.record(host, { type: 'claiming' }, signal);
-    const finished = finishedPhases(await claim(session, owner, spec), spec);
-    await source.record(host, { type: 'progress', finished }, signal);
+    const facts = await claim(session, owner, spec);
+    const finished = finishedPhases(facts, spec);
+    await source.record(host, { type: 'progress', finished, machineId: facts.machineId }, signal);
     const isDue = (phase: InstallPhase): boolean => phase !== 'packages' || spec.repository.iso !== undefined;
     const phases = installPhases.filter((phase) => isDue(phase) && !finished.includes(phase));
     return { phases, joinAttempt: await chooseAttempt(session) };
@@ -55,19 +59,43 @@ export async function claimHost(step: Step): Promise<RemainingWork> {
 
 /** Returns warnings. */
 export function install(step: Step, phase: InstallPhase): Promise<string[]> {
-  const { source, downloader, host, signal, note } = step;
-  return onClaimedHost(step, async (session, { spec }, facts) => {
-    const deliver: Installation['deliver'] = (download, to) => {
-      note(`Sending ${download.title}`);
-      return downloader.deliver(session, download, to, signal);
-    };
+  const { source, host, signal } = step;
+  return installing(step, async (installation) => {
+    const { session, spec, facts } = installation;
     let warnings: string[] = [];
     if (!finishedPhases(facts, spec).includes(phase)) {
-      warnings = (await installers[phase]({ session, spec, facts, deliver })) ?? [];
+      warnings = (await installers[phase](installation)) ?? [];
       await markFinished(session, phase, spec);
     }
     await source.record(host, { type: 'progress', finished: finishedPhases(await readFacts(session), spec) }, signal);
     return warnings;
+  });
+}
+
+/** Proves that all that a join needs can be downloaded, before the host is reset for one. */
+export async function fetchDownloads(
+  { source, downloader, host, signal, note }: Step,
+  needs: HostNeeds,
+): Promise<void> {
+  for (const download of downloadsFor((await source.describe(host, signal)).spec, needs)) {
+    note(`Fetching ${download.title}`);
+    await downloader.prefetch(download, signal);
+  }
+}
+
+export function stageKubernetes(step: Step): Promise<void> {
+  return installing(step, stage);
+}
+
+export function upgradeKubelet(step: Step): Promise<void> {
+  return installing(step, upgrade);
+}
+
+export async function rebootHost(step: Step, id: string): Promise<void> {
+  const description = await step.source.describe(step.host, step.signal);
+  await connect(step, description, async (session) => {
+    // One that runs from memory comes back without an owner.
+    if ((await readFacts(session)).claim?.id === description.owner.id) await rebootOnce(session, id);
   });
 }
 
@@ -89,14 +117,14 @@ export function joinCluster(step: Step, attempt: number): Promise<JoinEnd> {
 
 async function prepareBootstrap(
   step: Step,
-  { owner, spec, cloudConfig }: HostDescription,
+  { owner, spec, taints, cloudConfig }: HostDescription,
   facts: HostFacts,
   hasJoined: boolean,
 ): Promise<CloudConfig> {
   if (!cloudConfig) {
     return inCluster(step, async (kube) => {
       if (!hasJoined) await clearNodeName(kube, spec, facts.machineId);
-      return cloudConfigFor(spec, await mintToken(kube, owner, step.signal), facts.inUserNamespace);
+      return cloudConfigFor(spec, await mintToken(kube, owner, step.signal), facts.inUserNamespace, taints);
     });
   }
   const tokenId = tokenIdOf(cloudConfig);
@@ -156,7 +184,7 @@ export function checkNode(step: Step): Promise<NodeHealth> {
       throw waiting('NodeConditionsFailed', `Node ${name} has joined, but ${complaints}`, { fix });
     }
     await source.record(host, { type: 'ready', node, healthy: !complaints }, signal);
-    return { name, healthy: !complaints, kubeletVersion: String(node.status?.nodeInfo?.kubeletVersion) };
+    return healthOf(node);
   });
 }
 
@@ -174,11 +202,19 @@ export async function cleanHost(step: Step): Promise<void> {
   await source.record(host, { type: 'released' }, signal);
 }
 
-async function connect<T>(step: Step, { login }: HostAccess, work: (session: Session) => Promise<T>): Promise<T> {
-  if (login.hostKeys.length > 0) return withSession(login, step.signal, work);
-  const key = await scanHostKey(login, step.signal);
-  await step.source.record(step.host, { type: 'hostKey', key }, step.signal);
-  return withSession({ ...login, hostKeys: [key] }, step.signal, work);
+function connect<T>(step: Step, { login }: HostAccess, work: (session: Session) => Promise<T>): Promise<T> {
+  const { source, host, ssh, signal } = step;
+  return withHost({ ssh, login, signal, trust: (key) => source.record(host, { type: 'hostKey', key }, signal) }, work);
+}
+
+function installing<T>(step: Step, work: (installation: Installation) => Promise<T>): Promise<T> {
+  return onClaimedHost(step, (session, { spec }, facts) => {
+    const deliver: Installation['deliver'] = (download, to) => {
+      step.note(`Sending ${download.title}`);
+      return step.downloader.deliver(session, download, to, step.signal);
+    };
+    return work({ session, spec, facts, deliver });
+  });
 }
 
 async function onClaimedHost<T>(

@@ -2,7 +2,7 @@
 import { installPhases, nodeAddresses, type HostSpec, type Phase } from '../../api/node/host.js';
 import { blocked, type Problem } from '../../api/problem.js';
 import { hashOf } from '../../clients/hash.js';
-import type { Session } from '../../clients/ssh/session.js';
+import { SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import type { HostAccess } from './description.js';
 import type { OperatingSystem } from './plan/downloads.js';
@@ -90,7 +90,7 @@ export function claimedByAnother(where: string, facts: HostFacts): Problem {
   });
 }
 
-function refuseUnfit(where: string, facts: HostFacts, spec: HostSpec): void {
+export function refuseUnfit(where: string, facts: HostFacts, spec: HostSpec): void {
   if (facts.hasKubeletConf) {
     throw blocked('HostInUse', `${where} is a node of another cluster: it has a ${KUBELET_CONF} that is not ours`, {
       fix: 'Correct the address, or remove the host from that cluster and run "kubeadm reset" on it.',
@@ -122,7 +122,7 @@ export async function markFinished(session: Session, phase: Phase, spec: HostSpe
     sync
     echo ${markOf(phase, spec)} >${RECORD}/done/${phase}
     sync ${RECORD}/done/${phase} ${RECORD}/done`;
-  await session.run('record the progress', script);
+  await session.within(SLOW_SEC).run('record the progress', script);
 }
 
 function markOf(phase: Phase, spec: HostSpec): string {

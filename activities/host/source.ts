@@ -43,7 +43,7 @@ export type HostEvent =
   /** The login works, and the first change to the host comes next. From now on it needs cleaning. */
   | { type: 'claiming' }
   /** All the phases that the host has finished. The list shrinks if the host comes back blank. */
-  | { type: 'progress'; finished: Phase[] }
+  | { type: 'progress'; finished: Phase[]; machineId?: string }
   | { type: 'joined'; failedCommands: string[] }
   /** The last event of a pass that succeeds. */
   | { type: 'ready'; node: KubeNode; healthy: boolean }

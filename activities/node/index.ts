@@ -1,16 +1,28 @@
-import type { NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node/index.js';
+import type { HostNeeds, NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node/index.js';
 import type { ProblemFacts } from '../../api/problem.js';
 import { asActivities, type StepContext } from '../steps.js';
 import type { Downloader } from '../host/downloader.js';
 import type { JoinEnd } from '../host/join.js';
-import { checkNode, claimHost, cleanHost, install, joinCluster, type Step } from '../host/provision.js';
+import { sshOf, type Ssh } from '../host/connect.js';
+import {
+  checkNode,
+  claimHost,
+  cleanHost,
+  fetchDownloads,
+  install,
+  joinCluster,
+  rebootHost,
+  stageKubernetes,
+  upgradeKubelet,
+  type Step,
+} from '../host/provision.js';
 import type { NodeSource } from '../host/source.js';
 
 export { Downloader } from '../host/downloader.js';
 export { kkInstanceSource } from './source.js';
 export type { HostEvent, NodeSource, TargetCluster } from '../host/source.js';
 
-export interface NodeDependencies {
+export interface NodeDependencies extends Partial<Ssh> {
   /** See `kkInstanceSource`. */
   source: NodeSource;
   downloader: Downloader;
@@ -19,8 +31,15 @@ export interface NodeDependencies {
 export type NodeActivities = ReturnType<typeof createNodeActivities>;
 
 // oxlint-disable-next-line typescript/explicit-module-boundary-types -- the type is that of the steps below
-export function createNodeActivities({ source, downloader }: NodeDependencies) {
-  const on = (host: SeenHost, context: StepContext): Step => ({ source, downloader, host, ...context });
+export function createNodeActivities(dependencies: NodeDependencies) {
+  const { source, downloader } = dependencies;
+  const on = (host: SeenHost, context: StepContext): Step => ({
+    source,
+    downloader,
+    ssh: sshOf(dependencies),
+    host,
+    ...context,
+  });
 
   return asActivities({
     readHost(target: NodeInput, { signal }: StepContext): Promise<SeenHost | undefined> {
@@ -53,6 +72,22 @@ export function createNodeActivities({ source, downloader }: NodeDependencies) {
 
     checkNode(host: SeenHost, context: StepContext): Promise<NodeHealth> {
       return checkNode(on(host, context));
+    },
+
+    fetchDownloads({ host, needs }: { host: SeenHost; needs: HostNeeds }, context: StepContext): Promise<void> {
+      return fetchDownloads(on(host, context), needs);
+    },
+
+    stageKubernetes(host: SeenHost, context: StepContext): Promise<void> {
+      return stageKubernetes(on(host, context));
+    },
+
+    upgradeKubelet(host: SeenHost, context: StepContext): Promise<void> {
+      return upgradeKubelet(on(host, context));
+    },
+
+    rebootHost({ host, id }: { host: SeenHost; id: string }, context: StepContext): Promise<void> {
+      return rebootHost(on(host, context), id);
     },
 
     cleanHost(host: SeenHost, context: StepContext): Promise<void> {

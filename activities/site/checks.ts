@@ -1,18 +1,17 @@
 /** What is refused before any host is touched. */
 import { isIPv4 } from 'node:net';
 import { configMaps, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
-import { blocked, isProblem, waiting } from '../../api/problem.js';
+import { blocked, isProblem, waiting, type ProblemFacts } from '../../api/problem.js';
 import { serverBootConfigurations, servers, type Server } from '../../api/pxe/index.js';
 import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { parseReference } from '../../clients/oci/index.js';
-import { nameOfAddress } from '../../clients/ssh/connect.js';
 import { readSiteManifests } from './content.js';
-import { hostSpecOf, sshAddressOf } from './machine-source.js';
+import { hostSpecOf, whereIs } from './machine/state.js';
 import { configMapsOf, readVersions, refOfSite, secretsOf } from './object.js';
-import { labelOf, refOfPart } from './records.js';
+import { labelOf, refOfPart } from './names.js';
 
-/** The reasons in the rows of machines that have no record yet. */
+/** The reasons in the rows of machines whose hosts have not been changed yet. */
 const notBegun: (string | undefined)[] = [
   'Queued',
   'HostNotAnswering',
@@ -21,7 +20,7 @@ const notBegun: (string | undefined)[] = [
   'RolloutHalted',
 ];
 
-const addressOf = (machine: Machine): string => nameOfAddress(sshAddressOf(machine)).toLowerCase();
+const addressOf = (machine: Machine): string => whereIs(machine).toLowerCase();
 
 /** In a preview: whether an object is applied together with the Site. */
 export type IsComing = (kind: Kind, ref: ObjectRef) => boolean;
@@ -138,19 +137,19 @@ export function checkSpec(site: Site): void {
     throw blocked('InvalidAddress', `${mistyped.ssh.address} of machine ${mistyped.name} is not an IP address`, {
       fix: 'Write four numbers from 0 to 255, without leading zeros.',
     });
-  for (const machine of machines) hostSpecOf(refOfSite(site), { machine, hosts, kubernetesVersion });
+  for (const machine of machines) hostSpecOf({ site: site.metadata.name, hosts, kubernetesVersion }, machine);
   for (const image of new Set([...catalogs, ...machines.flatMap(({ boot }) => boot ?? [])].map((each) => each.image)))
     parseReference(image);
 }
 
-/** Kubernetes' own rule. It is checked before any order is given, so that no working node is reset for such a version. */
-export function checkSkew(kubelets: string, controlPlane: string): void {
+/** Kubernetes' own rule. It is checked before any operation starts, so that no working node is reset for such a version. */
+export function skewOf(kubelets: string, controlPlane: string): ProblemFacts | undefined {
   const minorOf = (version: string): number => Number(version.split('.')[1]);
   const older = minorOf(controlPlane) - minorOf(kubelets);
-  if (older >= 0 && older <= 3) return;
-  throw blocked('VersionSkew', `kubernetesVersion ${kubelets} cannot join a control plane of ${controlPlane}`, {
+  if (older >= 0 && older <= 3) return undefined;
+  return blocked('VersionSkew', `kubernetesVersion ${kubelets} cannot join a control plane of ${controlPlane}`, {
     fix: "Choose the control plane's minor version or one of the three before it, or upgrade the control plane first.",
-  });
+  }).facts;
 }
 
 /** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */

@@ -7,7 +7,7 @@ import { siteLabel, type PartRow, type Site } from '../../api/site/index.js';
 import { applyManifests, parseManifests, type Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
 import { summarizeCatalog } from '../catalog/state.js';
 import { configMapsOf, refOfSite } from './object.js';
-import { labelOf } from './records.js';
+import { labelOf } from './names.js';
 import { rowOf } from './rows.js';
 
 const manager = 'slipway-site';

@@ -1,61 +1,68 @@
-import { configMaps, refOf } from '../../api/kubernetes.js';
+import { Context } from '@temporalio/activity';
+import { configMaps, refOf, type Kind, type KubeObject } from '../../api/kubernetes.js';
+import type { HostNeeds, NodeHealth } from '../../api/node/index.js';
 import { outcomeOf } from '../../api/outcome.js';
-import { fault, isProblem, type ProblemFacts } from '../../api/problem.js';
+import { fault, isProblem, Problem, type ProblemFacts } from '../../api/problem.js';
 import { serverBootConfigurations } from '../../api/pxe/index.js';
 import type { RunRequest } from '../../api/runs.js';
 import { sites, type Round, type RoundEnd, type SeenSite } from '../../api/site/index.js';
+import { siteMachines, type SeenMachine } from '../../api/site/machine.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
-import { scanHostKey } from '../../clients/ssh/connect.js';
 import type { CatalogDependencies } from '../catalog/index.js';
+import { sshOf, type Ssh } from '../host/connect.js';
+import { Runs } from '../runs.js';
 import { asActivities, type StepContext } from '../steps.js';
-import { accessOf } from '../tenant/access.js';
-import { advance, keepFinalizer } from './advance.js';
-import { listBootConfigurations } from './boot.js';
 import { checkSite } from './checks.js';
 import { applyAll, readSiteManifests, writeCatalogs } from './content.js';
-import { asPart, describeCluster, inSiteCluster } from './control-plane.js';
-import { loginOf } from './machine-source.js';
-import { currentSite, isTearingDown, readVersions, recordHeadline, recordStatus, seenSite } from './object.js';
-import { selectorOf } from './records.js';
-import type { Probe } from './rollout.js';
+import { contextOfCluster, inSiteCluster, wayOfSite } from './control-plane.js';
+import { awaitBlankHost, awaitHost, checkMachine, type HostStep } from './machine/checks.js';
+import { asPart } from './machine/record.js';
+import { awaitNode, awaitTurn, drainNode, uncordonNode } from './machine/service.js';
+import { selectorOf } from './names.js';
+import {
+  currentSite,
+  isTearingDown,
+  keepFinalizer,
+  readVersions,
+  recordHeadline,
+  recordStatus,
+  seenSite,
+} from './object.js';
+import { hasChanged, rollOut, type RoundStep } from './rollout.js';
 
 export { siteTenantSource } from './control-plane.js';
-export { siteMachineSource } from './machine-source.js';
+export { siteMachineSource } from './machine/source.js';
 
-export interface SiteDependencies {
+export interface SiteDependencies extends Partial<Ssh> {
   kube: Kube;
   /** The namespaces that the worker may see. Empty: all. */
   namespaces: string[];
   /** Installed in a Site's cluster that has catalogs and lacks them. */
   catalogCrds: LocatedManifest[];
-  /** Asks a host for its key. Default: over SSH. */
-  scan?: typeof scanHostKey;
+  /** How often a Site that waits is checked. Default: 5 minutes. */
+  checkMs?: number;
 }
 
 export type SiteActivities = ReturnType<typeof createSiteActivities>;
 
 // oxlint-disable-next-line typescript/explicit-module-boundary-types -- the type is that of the steps below
-export function createSiteActivities({
-  kube: management,
-  namespaces,
-  catalogCrds,
-  scan = scanHostKey,
-}: SiteDependencies) {
-  function probeOf(kube: Kube, namespace: string, signal: AbortSignal): Probe {
-    return async ({ order, facts }) => {
-      const login = await loginOf(kube, namespace, order.machine, facts.hostKey);
-      const key = await scan({ ...login, timeoutMs: 4000 }, signal, login.hostKeys).catch((error: unknown) => {
-        if (!isProblem(error)) throw error;
-        return undefined;
-      });
-      // A first key that the Secret does not trust is for the machine's run to refuse: it has no record to approve yet.
-      return key === undefined
-        ? undefined
-        : { key, trusted: !facts.outcome || login.hostKeys.length === 0 || login.hostKeys.includes(key) };
-    };
-  }
+export function createSiteActivities(dependencies: SiteDependencies) {
+  const { kube: management, namespaces, catalogCrds, checkMs = 300_000 } = dependencies;
+  let runs: Runs | undefined;
+  const inRound = (round: Round, { signal }: StepContext): RoundStep => {
+    const { client, info } = Context.current();
+    // An earlier attempt may have written an operation, and not started its run.
+    const isFirst = round.isFirst || info.attempt > 1;
+    return { kube: management.within(signal), runs: (runs ??= new Runs(client)), round: { ...round, isFirst }, signal };
+  };
+  const on = (seen: SeenMachine, { signal }: StepContext): HostStep => ({
+    kube: management.within(signal),
+    ssh: sshOf(dependencies),
+    seen,
+    signal,
+  });
 
   return asActivities({
     async readSite(ref: NamespacedRef, { signal }: StepContext): Promise<SeenSite | undefined> {
@@ -63,7 +70,7 @@ export function createSiteActivities({
       const site = await kube.get(sites, ref);
       if (!site || (site.metadata.deletionTimestamp && !isTearingDown(site))) return undefined;
       await recordHeadline(kube, site);
-      return seenSite(site, await readVersions(kube, site));
+      return seenSite(site, await readVersions(kube, site), checkMs);
     },
 
     async checkSite(seen: SeenSite, { signal }: StepContext): Promise<void> {
@@ -87,24 +94,45 @@ export function createSiteActivities({
       return inSiteCluster(kube, site, signal, (cluster) => writeCatalogs(cluster, site, catalogCrds));
     },
 
-    advanceSite(round: Round, { signal }: StepContext): Promise<RoundEnd> {
-      const kube = management.within(signal);
-      return advance(kube, round, probeOf(kube, round.site.ref.namespace, signal), signal);
+    planSite(round: Round, context: StepContext): Promise<RoundEnd> {
+      return rollOut(inRound(round, context));
     },
+
+    async awaitSiteChange({ round, idle }: { round: Round; idle: ProblemFacts }, context: StepContext): Promise<void> {
+      // The round has just looked.
+      if (Context.current().info.attempt === 1 || !(await hasChanged(inRound(round, context)))) throw new Problem(idle);
+    },
+
+    /** Only a run of the first release takes this step. Its next pass is today's. */
+    advanceSite(_round: object): Promise<never> {
+      return Promise.reject(fault('Superseded', 'The Site is planned anew'));
+    },
+
+    awaitHost: (seen: SeenMachine, context: StepContext): Promise<void> => awaitHost(on(seen, context)),
+    awaitBlankHost: (seen: SeenMachine, context: StepContext): Promise<void> => awaitBlankHost(on(seen, context)),
+    checkMachine: (seen: SeenMachine, context: StepContext): Promise<HostNeeds | undefined> =>
+      checkMachine(on(seen, context)),
+    awaitTurn: (seen: SeenMachine, context: StepContext): Promise<void> => awaitTurn(on(seen, context)),
+    drainNode: (seen: SeenMachine, context: StepContext): Promise<void> => drainNode(on(seen, context)),
+    awaitNode: (seen: SeenMachine, context: StepContext): Promise<void> => awaitNode(on(seen, context)),
+    uncordonNode: (seen: SeenMachine, context: StepContext): Promise<NodeHealth> =>
+      uncordonNode(on(seen, context), false),
+    undoDrain: (seen: SeenMachine, context: StepContext): Promise<NodeHealth> => uncordonNode(on(seen, context), true),
 
     /** What a garbage collector would do. The machines go on running. */
     async forgetSite(ref: NamespacedRef, { signal }: StepContext): Promise<void> {
       const kube = management.within(signal);
-      const made = [
-        ...(await listBootConfigurations(kube, ref)).map((object) => ({ kind: serverBootConfigurations, object })),
-        ...(await kube.list(configMaps, { ...selectorOf(ref), metadataOnly: true })).map((object) => ({
-          kind: configMaps,
-          object,
-        })),
-      ];
+      const list = async (kind: Kind): Promise<{ kind: Kind; object: KubeObject }[]> => {
+        const objects = await kube.list(kind, { ...selectorOf(ref), metadataOnly: true }).catch((error: unknown) => {
+          if (isProblem(error, 'KindNotServed', 'Forbidden')) return [];
+          throw error;
+        });
+        return objects.map((object) => ({ kind, object }));
+      };
+      const made = await Promise.all([serverBootConfigurations, siteMachines, configMaps].map(list));
       const site = await kube.get(sites, ref);
       if (site && !site.metadata.deletionTimestamp) throw fault('Superseded', 'The Site has been made anew');
-      await forEachAtOnce(made, 8, ({ kind, object }) =>
+      await forEachAtOnce(made.flat(), 8, ({ kind, object }) =>
         kube.delete(kind, refOf(object), { uid: object.metadata.uid }),
       );
     },
@@ -124,6 +152,7 @@ export function inClusterOfSite(management: Kube): CatalogDependencies['clusterO
     const kube = management.within(signal);
     const { site: ref } = asPart(target);
     const site = await kube.get(sites, ref);
-    return Kube.of(accessOf(await describeCluster(kube, ref, site?.spec.controlPlane)).context).within(signal);
+    const way = site ? await wayOfSite(kube, site) : { controlPlane: undefined };
+    return Kube.of(await contextOfCluster(kube, ref, way, signal)).within(signal);
   };
 }

@@ -99,8 +99,9 @@ export function controlPlaneRun(site: Site): RunRequest | undefined {
   );
 }
 
-export function seenSite(site: Site, versions: Versions): SeenSite {
+export function seenSite(site: Site, versions: Versions, checkMs: number): SeenSite {
   return {
+    checkMs,
     ref: refOfSite(site),
     inputs: inputsOf(site, versions),
     paused: isPaused(site),
@@ -139,21 +140,31 @@ export async function recordStatus(
   next: NewOutcome,
   { rows, known }: { rows?: SiteStatus; known?: Site } = {},
 ): Promise<void> {
-  const change = (live: Site): { status: object } | undefined => {
-    const old = stillCurrent(live, seen).status;
-    const outcome = dated(next, old?.outcome);
-    const ready = {
-      type: 'Ready',
-      status: outcome.state === 'Ready' ? 'True' : 'False',
-      reason: outcome.reason,
-      message: explain(outcome),
-    } as const;
-    const conditions = withCondition(old?.conditions, { ...ready, observedGeneration: live.metadata.generation });
-    const status = { ...rows, ...headlineOf(live, outcome), outcome, conditions };
-    if (isDeepStrictEqual(JSON.parse(JSON.stringify({ ...old, ...status })), old)) return undefined;
-    return { status: { ...status, outcome: { ...outcome, fix: outcome.fix ?? null } } };
-  };
-  await updateStatus(kube, seen.ref, change, known);
+  await updateStatus(kube, seen.ref, (live) => statusChange(stillCurrent(live, seen), next, rows), known);
+}
+
+/** The merge patch, or undefined if the Site says all that already. */
+export function statusChange(live: Site, next: NewOutcome, rows?: SiteStatus): { status: object } | undefined {
+  const old = live.status;
+  const outcome = dated(next, old?.outcome);
+  const ready = {
+    type: 'Ready',
+    status: outcome.state === 'Ready' ? 'True' : 'False',
+    reason: outcome.reason,
+    message: explain(outcome),
+  } as const;
+  const conditions = withCondition(old?.conditions, { ...ready, observedGeneration: live.metadata.generation });
+  const status = { ...rows, ...headlineOf(live, outcome), outcome, conditions };
+  if (isDeepStrictEqual(JSON.parse(JSON.stringify({ ...old, ...status })), old)) return undefined;
+  return { status: { ...status, outcome: { ...outcome, fix: outcome.fix ?? null } } };
+}
+
+export async function keepFinalizer(kube: Kube, ref: NamespacedRef, wanted: boolean): Promise<void> {
+  await kube.update(sites, ref, ({ metadata: { finalizers = [] } }) => {
+    if (finalizers.includes(siteFinalizer) === wanted) return undefined;
+    const others = finalizers.filter((each) => each !== siteFinalizer);
+    return { metadata: { finalizers: wanted ? [...others, siteFinalizer] : others } };
+  });
 }
 
 /** A Site may be large, so it is read again only if the version that is `known` proves to be old. */
@@ -225,7 +236,7 @@ export function summarizeSite(site: Site): Summary {
     warnings:
       behind.length > 0
         ? [
-            `${behind.length} of the machines run something that the Site no longer asks for. \`slipway replace ${idOf('site', ref)} --outdated\` mends a version or address; a boot image needs a reboot`,
+            `${behind.length} of the machines run something that the Site no longer asks for. \`slipway upgrade ${idOf('site', ref)}\` mends a version, \`slipway replace\` an address, and \`slipway reboot\` a boot image`,
           ]
         : [],
     parts: [

@@ -1,67 +1,216 @@
-/** What the commands `approve` and `replace` do with a Site. */
+/** What a person can ask of a Site's machines. Each request is written on the SiteMachine, and returns what to tell them. */
+import { randomUUID } from 'node:crypto';
 import { blocked } from '../../api/problem.js';
 import { requestAnnotation, sites, type Site } from '../../api/site/index.js';
+import { machineAnnotations, siteMachines, type MachineRequest, type SiteMachine } from '../../api/site/machine.js';
+import { idOf } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
-import { isTearingDown, refOfSite } from './object.js';
-import { changeRecord, listRecords, type Request } from './records.js';
+import { isCancellable, isDisruptive, phaseOf } from './machine/state.js';
+import { refOfSite } from './object.js';
+import { openOperation, requestStands } from './plan/due.js';
+import { behindIn, machinesIn, type MachineView } from './plan/view.js';
+import { survey, type Survey } from './survey.js';
 
-async function ask(kube: Kube, site: Site, requests: [machine: string, request: Request][]): Promise<void> {
-  if (requests.length === 0) return;
-  const ref = refOfSite(site);
-  await forEachAtOnce(requests, 8, ([part, request]) =>
-    changeRecord(kube, { site: ref, part }, (record) => ({ request: { ...record.request, ...request } })),
-  );
-  await kube.patch(sites, ref, { metadata: { annotations: { [requestAnnotation]: new Date().toISOString() } } });
+export interface Answer {
+  /** A line for each machine that is concerned. */
+  lines: string[];
+  /** Whether the Site has anything new to do. */
+  asked: boolean;
 }
 
-/** Approves the removals and host keys that wait, of some machines or of all. Returns what it approved. */
-export async function approve(kube: Kube, site: Site, names: string[], abandon: boolean): Promise<string[]> {
-  const inSpec = new Set(isTearingDown(site) ? [] : site.spec.machines?.map(({ name }) => name));
-  const offered = new Map(site.status?.machines?.map(({ name, offeredHostKey }) => [name, offeredHostKey]));
-  const pending = new Map<string, { request: Request; told: string }>();
-  for (const name of (await listRecords(kube, refOfSite(site))).keys()) {
-    const hostKey = offered.get(name);
-    if (!inSpec.has(name))
-      pending.set(name, {
-        request: { remove: true, ...(abandon && { abandon }) },
-        told: abandon ? 'its removal, without touching the host' : 'its removal',
-      });
-    else if (hostKey && !abandon)
-      pending.set(name, { request: { hostKey }, told: `the host key ${fingerprint(hostKey)}` });
+export interface ApproveOptions {
+  abandon?: boolean;
+  /** The fingerprint that the person has compared. */
+  hostKey?: string;
+}
+
+type Known = MachineView & { machine: SiteMachine };
+
+interface Wish {
+  machine: SiteMachine;
+  told: string;
+  request?: Omit<MachineRequest, 'id'>;
+  hostKey?: string;
+}
+
+/** Without names: the removals that wait, or if there is none, the host keys. */
+export async function approve(kube: Kube, site: Site, names: string[], options: ApproveOptions): Promise<Answer> {
+  const { abandon, hostKey } = options;
+  const { machines } = await look(kube, site);
+  const told = `approved its removal${abandon ? ', without touching the host' : ''}`;
+  const removals = machines
+    .filter(({ wanted }) => !wanted && hostKey === undefined)
+    .map(({ machine }): Wish => ({ machine, told, request: { type: 'Remove', abandon } }));
+  const keys = machines.flatMap(({ machine, wanted }): Wish[] => {
+    const key = machine.status?.offeredHostKey;
+    return key && wanted && !abandon
+      ? [{ machine, hostKey: key, told: `approved the host key ${fingerprint(key)}` }]
+      : [];
+  });
+  const compared = keys.filter((wish) => hostKey === undefined || fingerprint(wish.hostKey ?? '') === hostKey);
+  const unknown = names.find((name) => ![...removals, ...compared].some((wish) => nameOf(wish) === name));
+  if (hostKey !== undefined && (unknown || compared.length === 0)) {
+    throw blocked(
+      'InvalidInput',
+      `${unknown ?? 'No machine'} ${unknown ? 'does not offer' : 'offers'} the host key ${hostKey}`,
+      {
+        fix: 'Compare the fingerprint in `slipway status` with the one that the host itself shows.',
+      },
+    );
   }
-  const unknown = names.find((name) => !pending.has(name));
   if (unknown)
     throw blocked('InvalidInput', `Nothing of the machine ${unknown} waits for approval`, {
       fix: "`slipway status` with the Site's ID shows what does.",
     });
-  const chosen = [...pending].filter(([name]) => names.length === 0 || names.includes(name));
-  await ask(
-    kube,
-    site,
-    chosen.map(([name, { request }]) => [name, request]),
+  if (names.length > 0)
+    return ask(
+      kube,
+      site,
+      [...removals, ...compared].filter((wish) => names.includes(nameOf(wish))),
+    );
+  if (removals.length === 0) return ask(kube, site, compared);
+
+  const command = `slipway approve ${idOf('site', refOfSite(site))}`;
+  const left = keys.map(
+    (wish) =>
+      `${nameOf(wish)}: the host key ${fingerprint(wish.hostKey ?? '')} still waits for \`${command} ${nameOf(wish)}\``,
   );
-  return chosen.map(([name, { told }]) => `${name}: approved ${told}`);
+  return ask(kube, site, removals, left);
 }
 
-/** Asks for machines to be drained, reset and joined again. Without names: those whose version or address is behind. */
-export async function replace(kube: Kube, site: Site, names: string[], abandon: boolean): Promise<string[]> {
-  const records = await listRecords(kube, refOfSite(site));
-  const outdated = (site.status?.machines ?? [])
-    .filter(({ behind }) => behind?.some((aspect) => aspect !== 'bootImage'))
-    .map(({ name }) => name);
-  const chosen = names.length > 0 ? names : outdated;
-  for (const name of chosen) {
-    if (!site.spec.machines?.some((machine) => machine.name === name))
-      throw blocked('InvalidInput', `The Site has no machine ${name}`, { fix: 'Check the name.' });
-    if (!records.has(name))
-      throw blocked('InvalidInput', `The machine ${name} has not been provisioned yet, so there is nothing to replace`);
-  }
-  await ask(
+/** Without names: those whose version or address is behind. */
+export async function replace(
+  kube: Kube,
+  site: Site,
+  names: string[],
+  { abandon }: { abandon?: boolean },
+): Promise<Answer> {
+  const { view, machines } = await look(kube, site);
+  const request = { type: 'Replace', abandon, ifBehind: names.length === 0 || undefined } as const;
+  const told = `to be replaced${abandon ? ', without touching the old host' : ''}`;
+  const chosen = choose(site, machines, names, (each) => behindIn(each, view).some((aspect) => aspect !== 'bootImage'));
+  return ask(
     kube,
     site,
-    chosen.map((name) => [name, { replace: true, ...(abandon && { abandon }) }]),
+    chosen.map(({ machine }) => ({ machine, request, told })),
   );
-  return chosen.map((name) => `${name}: to be replaced${abandon ? ', without touching the old host' : ''}`);
+}
+
+/** Without names: those whose version is behind. */
+export async function upgrade(kube: Kube, site: Site, names: string[]): Promise<Answer> {
+  const { view, machines } = await look(kube, site);
+  if (view.problem) throw blocked(view.problem.reason, view.problem.message, { fix: view.problem.fix });
+  const isBehind = (each: Known): boolean => behindIn(each, view).includes('kubernetesVersion');
+  const chosen = choose(site, machines, names, isBehind);
+  const told = `to be upgraded to ${view.cluster?.kubernetesVersion}`;
+  const current = chosen.filter((each) => !isBehind(each)).map(({ name }) => `${name}: not behind`);
+  return askInService(kube, site, chosen.filter(isBehind), { request: { type: 'Upgrade' }, told }, current);
+}
+
+/** Without names: all that have joined. */
+export async function reboot(kube: Kube, site: Site, names: string[]): Promise<Answer> {
+  const { machines } = await look(kube, site);
+  const chosen = choose(site, machines, names, ({ machine }) => machine.status?.kubernetesVersion !== undefined);
+  return askInService(kube, site, chosen, { request: { type: 'Reboot' }, told: 'to be rebooted' });
+}
+
+/** Withdraws requests, and holds back what the Site would start by itself until its next edit. */
+export async function cancel(kube: Kube, site: Site, names: string[]): Promise<Answer> {
+  const { view, machines } = await look(kube, site);
+  const isAutomatic = site.spec.rollout.upgrade === 'Automatic';
+  const isConcerned = (each: Known): boolean => {
+    const open = openOperation(each.machine);
+    const isDue = each.wanted
+      ? isAutomatic && behindIn(each, view).includes('kubernetesVersion')
+      : site.spec.rollout.prune;
+    return (open && isDisruptive(open.type)) || (each.request ? each.request.type !== 'Cancel' : isDue);
+  };
+  const unknown = names.find((name) => !machines.some((each) => each.name === name));
+  if (unknown) throw blocked('InvalidInput', `The Site has no machine ${unknown}`, { fix: 'Check the name.' });
+  const request = { type: 'Cancel', generation: site.metadata.generation } as const;
+  const chosen = machines.filter((each) => (names.length === 0 || names.includes(each.name)) && isConcerned(each));
+  const wishes = chosen.map(({ machine }) => {
+    const open = openOperation(machine);
+    const isTooLate = open && isDisruptive(open.type) && !isCancellable(machine);
+    return {
+      machine,
+      request,
+      told: isTooLate ? `too late to cancel: it is ${phaseOf(machine)}, and goes on` : 'cancelled',
+    };
+  });
+  return ask(kube, site, wishes);
+}
+
+async function look(kube: Kube, site: Site): Promise<{ view: Survey; machines: Known[] }> {
+  const view = await survey(kube, site, { signal: AbortSignal.timeout(60_000), catalogsWritten: false });
+  if (view.needsMigration) {
+    throw blocked('MigrationPending', "The Site's machines are still recorded in ConfigMaps", {
+      fix: 'Start a worker of this release, and resume the Site if it is paused.',
+    });
+  }
+  const machines = machinesIn(view).flatMap((each) =>
+    each.machine
+      ? { ...each, machine: each.machine, request: requestStands(each, view) ? each.request : undefined }
+      : [],
+  );
+  return { view, machines };
+}
+
+function choose(site: Site, machines: Known[], names: string[], byDefault: (machine: Known) => boolean): Known[] {
+  for (const name of names) {
+    if (!site.spec.machines?.some((entry) => entry.name === name))
+      throw blocked('InvalidInput', `The Site has no machine ${name}`, { fix: 'Check the name.' });
+    if (phaseOf(machines.find((each) => each.name === name)?.machine) === 'Pending')
+      throw blocked('InvalidInput', `The machine ${name} has not been provisioned yet`);
+  }
+  return machines.filter((each) => (names.length > 0 ? names.includes(each.name) : each.wanted && byDefault(each)));
+}
+
+/** A machine holds one request, and an upgrade or a reboot displaces no other. */
+function askInService(
+  kube: Kube,
+  site: Site,
+  chosen: Known[],
+  wish: Omit<Wish, 'machine'>,
+  remarks: string[] = [],
+): Promise<Answer> {
+  const isTaken = ({ request }: Known): boolean =>
+    request !== undefined && ![wish.request?.type, 'Cancel'].includes(request.type);
+  const taken = chosen.find(isTaken);
+  if (taken) {
+    throw blocked('InvalidInput', `The machine ${taken.name} has a request already: ${taken.request?.type}`, {
+      fix: 'Wait for its end, or withdraw it with `slipway cancel`.',
+    });
+  }
+  return ask(
+    kube,
+    site,
+    chosen.map(({ machine }) => ({ machine, ...wish })),
+    remarks,
+  );
+}
+
+async function ask(kube: Kube, site: Site, wishes: Wish[], remarks: string[] = []): Promise<Answer> {
+  await forEachAtOnce(wishes, 8, (wish) =>
+    kube.patch(siteMachines, wish.machine.metadata, { metadata: { annotations: annotationsFor(wish) } }),
+  );
+  const annotations = { [requestAnnotation]: new Date().toISOString() };
+  if (wishes.length > 0) await kube.patch(sites, refOfSite(site), { metadata: { annotations } });
+  return { lines: [...wishes.map((wish) => `${nameOf(wish)}: ${wish.told}`), ...remarks], asked: wishes.length > 0 };
+}
+
+/** The same request again, while the first is under way, asks for nothing more. If the first has failed, it is a new one. */
+function annotationsFor({ machine, request, hostKey }: Wish): Record<string, string> {
+  if (hostKey) return { [machineAnnotations.approvedHostKey]: hostKey };
+  const open = openOperation(machine);
+  const isRepeat =
+    open && !open.cancelled && open.type === request?.type && Boolean(open.abandon) === Boolean(request.abandon);
+  const id = isRepeat && machine.status?.outcome?.state !== 'Failed' ? open.id : randomUUID();
+  return { [machineAnnotations.request]: JSON.stringify({ ...request, id }) };
+}
+
+function nameOf({ machine }: Wish): string {
+  return machine.spec.machine.name;
 }

@@ -1,84 +1,158 @@
-/** Which machines may start, within the rollout's limits. */
-import { isProblem } from '../../api/problem.js';
-import type { SiteSpec } from '../../api/site/index.js';
-import { nameOfAddress } from '../../clients/ssh/connect.js';
-import { fingerprint } from '../../clients/ssh/host-keys.js';
-import { sshAddressOf } from './machine-source.js';
-import { atWork, type Standing } from './machine.js';
-import type { MachineRecord } from './records.js';
+/** One round over a Site: survey it, plan, and write down what the plan says. */
+import { configMaps, ownerReferenceTo } from '../../api/kubernetes.js';
+import { provisionNodeSpec } from '../../api/node/index.js';
+import { fault } from '../../api/problem.js';
+import { requestFor, type RunRequest, type Seen } from '../../api/runs.js';
+import { siteLabel, type Round, type RoundEnd, type Site } from '../../api/site/index.js';
+import { machineAnnotations, siteMachines, type SiteMachine } from '../../api/site/machine.js';
+import { forEachAtOnce } from '../../clients/concurrency.js';
+import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
+import { keepBootConfigurations } from './boot.js';
+import { putMachine } from './machine/record.js';
+import { inputsOf, isDisruptive } from './machine/state.js';
+import { migrate } from './migration.js';
+import { labelOf, refOfPart, selectorOf } from './names.js';
+import { currentSite, keepFinalizer, recordStatus, refOfSite, statusChange } from './object.js';
+import { planSite, type MachinePlan, type Plan } from './plan/planner.js';
+import { verdictOf } from './status.js';
+import { survey, type Survey } from './survey.js';
 
-/** The key that a host shows, and whether it is trusted; undefined if it does not answer. It sends no credential. */
-export type Probe = (record: MachineRecord) => Promise<{ key: string; trusted: boolean } | undefined>;
+/** Starts and signals the machines' runs. */
+export interface MachineRuns {
+  signalOrStart(request: RunRequest, seen?: Seen): Promise<void>;
+  startUnlessOpen(request: RunRequest): Promise<unknown>;
+}
 
-const probesAtOnce = 50;
+export interface RoundStep {
+  kube: Kube;
+  runs: MachineRuns;
+  round: Round;
+  signal: AbortSignal;
+}
 
-/** Gives the free places to machines that wait for one, in the Site's order. Says whether the rollout is halted. */
-export async function admit(
-  standings: Map<string, Standing>,
-  rollout: SiteSpec['rollout'],
-  id: string,
-  probe: Probe,
-): Promise<boolean> {
-  const all = [...standings.values()];
-  const failed = all.filter(({ row }) => row.state === 'Failed').length;
-  const halted = failed > rollout.maxFailed;
-  let free = rollout.maxParallel - all.filter(({ busy }) => busy).length;
-  const line = [...standings].flatMap(([name, standing]) =>
-    standing.next ? [{ name, standing, ...standing.next }] : [],
-  );
+const writesAtOnce = 8;
 
-  if (halted) {
-    const row = {
-      state: 'Pending',
-      reason: 'RolloutHalted',
-      message: `${failed} machines have failed, and maxFailed is ${rollout.maxFailed}`,
-    } as const;
-    for (const { name, standing } of line)
-      if (standing.row.reason === 'Queued') standings.set(name, { ...standing, row });
-    return true;
-  }
-  // The first look is at no more hosts than there are places, as they usually all answer.
-  for (let size = free; free > 0 && line.length > 0; size = probesAtOnce) {
-    const batch = line.splice(0, size);
-    const obstacles = await Promise.all(
-      batch.map(async (each) => (each.probe ? obstacleOf(each.record, id, probe) : undefined)),
-    );
-    for (const [index, { name, standing, record }] of batch.entries()) {
-      const obstacle = obstacles[index];
-      if (obstacle) standings.set(name, { row: { version: standing.row.version, ...obstacle } });
-      else if (free-- > 0) standings.set(name, atWork(record, { write: record }));
+export async function rollOut(step: RoundStep): Promise<RoundEnd> {
+  const { kube, round } = step;
+  for (let attempt = 1; attempt <= 10; attempt++) {
+    const found = await surveyFor(step);
+    const { site } = found;
+    if (found.needsMigration) {
+      const old = await kube.list(configMaps, selectorOf(round.site.ref));
+      await forEachAtOnce(old, writesAtOnce, (configMap) => migrate(kube, site, configMap));
+      continue;
     }
+    const plan = planSite(found);
+    if (!(await carryOut(step, site, plan))) continue;
+    if (round.hold !== 'Checks') await keepBootConfigurations(kube, site, plan.machines);
+    if (round.isFirst) await startRuns(step, plan, ['working', 'staged', 'stuck']);
+
+    if (round.site.tearingDown && plan.machines.length === 0) {
+      await keepFinalizer(kube, round.site.ref, false);
+      return { result: { state: 'Deleted' }, machines: 0 };
+    }
+    const { rows, outcome, problem, result } = verdictOf(round, found, plan);
+    await recordStatus(kube, round.site, outcome, { rows, known: site });
+    return { problem, result, machines: plan.machines.length };
   }
+  throw fault('Conflict', "The Site's machines keep changing while it plans");
+}
+
+/** Whether another round would do anything. */
+export async function hasChanged(step: RoundStep): Promise<boolean> {
+  const found = await surveyFor(step);
+  const plan = planSite(found);
+  const { rows, outcome, result } = verdictOf(step.round, found, plan);
+  if (result || plan.machines.some(needsWrite) || statusChange(found.site, outcome, rows)) return true;
+  // One that was terminated would hold its place for ever.
+  await startRuns(step, plan, ['working']);
   return false;
 }
 
-async function obstacleOf(record: MachineRecord, id: string, probe: Probe): Promise<Standing['row'] | undefined> {
-  const { machine } = record.order;
-  const where = nameOfAddress(sshAddressOf(machine));
-  try {
-    const answer = await probe(record);
-    if (answer?.trusted) return undefined;
-    if (!answer) {
-      const fix = machine.boot
-        ? `Power on the Server ${machine.boot.server}: slipway does not.`
-        : 'Start the host, or correct its address.';
-      return {
-        state: 'Waiting',
-        reason: record.facts.claimed ? 'HostDown' : 'HostNotAnswering',
-        message: `${where} does not answer on SSH`,
-        fix,
-      };
-    }
-    return {
-      state: 'Waiting',
-      reason: 'HostKeyUnapproved',
-      message: `${where} shows a host key that is not trusted, ${fingerprint(answer.key)}`,
-      fix: `Check it, then run \`slipway approve ${id} ${machine.name}\`, or put it under knownHosts in Secret ${machine.ssh.secret}.`,
-      offeredHostKey: answer.key,
-    };
-  } catch (error) {
-    // One machine's Secret is no reason to stop the others.
-    if (!isProblem(error) || error.facts.kind === 'fault') throw error;
-    return { ...error.facts, state: 'Waiting' };
+async function surveyFor({ kube, round, signal }: RoundStep): Promise<Survey> {
+  const site = await currentSite(kube, round.site);
+  return survey(kube, site, { signal, hold: round.hold, catalogsWritten: round.contentDone });
+}
+
+function needsWrite({ spec, progress, request, machine, unreadable }: MachinePlan): boolean {
+  const dropsRequest =
+    !request && !unreadable && machine?.metadata.annotations?.[machineAnnotations.request] !== undefined;
+  return spec !== undefined || progress === 'removed' || dropsRequest;
+}
+
+/** False if the Site must be planned again: a record has gone, or has changed since it was read. */
+async function carryOut(step: RoundStep, site: Site, { machines }: Plan): Promise<boolean> {
+  const takesTurn = ({ spec, machine }: MachinePlan): boolean =>
+    Boolean(spec?.operation?.turn && isDisruptive(spec.operation.type) && !machine?.spec.operation?.turn);
+  const writeAll = async (plans: MachinePlan[]): Promise<boolean> => {
+    let isWhole = true;
+    await forEachAtOnce(plans, writesAtOnce, async (plan) => {
+      if (!(await write(step, site, plan))) isWhole = false;
+    });
+    return isWhole;
+  };
+  // Turns are given last, after a write to each other machine that could be given one. A worker that was taken for dead,
+  // and wakes up with an older plan, then meets a conflict instead of taking a second machine out of service.
+  const passedOver = machines.some(takesTurn) ? machines.filter(({ progress }) => progress === 'staged') : [];
+  const others = machines.filter((plan) => !takesTurn(plan) && (needsWrite(plan) || passedOver.includes(plan)));
+  return (await writeAll(others)) && writeAll(machines.filter(takesTurn));
+}
+
+async function write({ kube, runs }: RoundStep, site: Site, plan: MachinePlan): Promise<boolean> {
+  const { machine, name } = plan;
+  if (machine && plan.progress === 'removed') {
+    await kube.delete(siteMachines, machine.metadata, { uid: machine.metadata.uid });
+    return false;
   }
+  let written: SiteMachine;
+  try {
+    written = await (machine ? putMachine(kube, rewritten(machine, site, plan)) : create(kube, site, plan));
+  } catch (error) {
+    if (hasStatus(error, 404, 409)) return false;
+    throw error;
+  }
+  const isNews = !machine || inputsOf(written) !== inputsOf(machine) || plan.progress === 'working';
+  if (plan.spec?.operation && isNews)
+    await runs.signalOrStart(runOf(site, name), { inputs: inputsOf(written), paused: false });
+  return true;
+}
+
+function create(kube: Kube, site: Site, { name, spec }: MachinePlan): Promise<SiteMachine> {
+  const ref = refOfSite(site);
+  const labels = { [siteLabel]: labelOf(ref) };
+  const metadata = { ...refOfPart({ site: ref, part: name }), labels, ownerReferences: [ownerReferenceTo(site)] };
+  return kube.create(siteMachines, { apiVersion: siteMachines.apiVersion, kind: siteMachines.kind, metadata, spec });
+}
+
+function rewritten(
+  machine: SiteMachine,
+  site: Site,
+  { spec = machine.spec, request, progress }: MachinePlan,
+): SiteMachine {
+  const annotations = { ...machine.metadata.annotations };
+  if (!request) delete annotations[machineAnnotations.request];
+  delete annotations[machineAnnotations.passedOver];
+  if (progress === 'staged') annotations[machineAnnotations.passedOver] = new Date().toISOString();
+  return {
+    ...machine,
+    metadata: { ...machine.metadata, annotations, ownerReferences: [ownerReferenceTo(site)] },
+    spec,
+  };
+}
+
+function startRuns(
+  { runs, round }: RoundStep,
+  { machines }: Plan,
+  progresses: MachinePlan['progress'][],
+): Promise<void> {
+  const open = machines.filter(
+    ({ progress, spec }) => progresses.includes(progress) && !(spec && progress === 'working'),
+  );
+  return forEachAtOnce(open, writesAtOnce, ({ name }) =>
+    runs.startUnlessOpen(requestFor(provisionNodeSpec, { site: round.site.ref, part: name })),
+  );
+}
+
+function runOf(site: Site, part: string): RunRequest {
+  return requestFor(provisionNodeSpec, { site: refOfSite(site), part });
 }

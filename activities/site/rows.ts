@@ -15,15 +15,14 @@ export function rowOf(name: string, { state, reason, message, fix, since }: Summ
   };
 }
 
+export function listOf(names: string[]): string {
+  return `${names.slice(0, 5).join(', ')}${names.length > 5 ? ` and ${names.length - 5} more` : ''}`;
+}
+
 /** The problem of the first of some rows, as the Site's own. */
 export function problemOfRows([first, ...others]: PartRow[]): ProblemFacts | undefined {
   if (!first) return undefined;
   const make = first.state === 'Failed' ? blocked : first.state === 'Retrying' ? fault : waiting;
-  const names = others
-    .slice(0, 5)
-    .map(({ name }) => name)
-    .join(', ');
-  const also =
-    others.length === 0 ? '' : ` (also ${names}${others.length > 5 ? ` and ${others.length - 5} more` : ''})`;
+  const also = others.length === 0 ? '' : ` (also ${listOf(others.map(({ name }) => name))})`;
   return make(first.reason ?? first.state, `${first.name}: ${first.message}${also}`, { fix: first.fix }).facts;
 }

@@ -17,6 +17,7 @@ import {
   type Change,
   type Goal,
 } from './changes.js';
+import { marked, sparingForeign } from './foreign.js';
 import { settingsOf, type TenantSettings } from './settings.js';
 import type { TenantDescription } from './source.js';
 import { inTurn } from './turns.js';
@@ -33,7 +34,8 @@ export function repairTenant(
 ): Promise<{ facts: TenantFacts; repairs: Repair[] }> {
   const { kamaji } = description;
   return withSettings(description, signal, async (kube, settings) => {
-    const repairs = await repair(kube, goalsOf(settings, kamaji));
+    const { changes, live, foreign } = await compare(kube, settings, description);
+    const repairs = await repair(kube, changes, live);
     const facts = {
       version: settings.release.version,
       endpoint: settings.endpoint,
@@ -41,6 +43,7 @@ export function repairTenant(
       addons: keptAddons(settings, kamaji),
       ownedFully: !kamaji?.running,
       warnings: settings.release.warnings,
+      ...(foreign > 0 && { foreign }),
     };
     return { facts, repairs };
   });
@@ -48,9 +51,8 @@ export function repairTenant(
 
 /** What a pass would write to the tenant, for a person to read. It only reads. */
 export function planTenant(description: TenantDescription, signal: AbortSignal): Promise<string[]> {
-  const { kamaji } = description;
   return withSettings(description, signal, async (kube, settings) => {
-    const { changes } = await compare(kube, goalsOf(settings, kamaji));
+    const { changes } = await compare(kube, settings, description);
     return changes.flatMap(linesOf);
   });
 }
@@ -80,18 +82,23 @@ function withSettings<T>(
   });
 }
 
-async function compare(kube: Kube, goals: Goal[]): Promise<{ changes: Change[]; live: KubeObject[] }> {
-  const found = new Map<Goal, KubeObject | undefined>();
-  await forEachAtOnce(goals, readsAtOnce, async (goal) =>
+async function compare(
+  kube: Kube,
+  settings: TenantSettings,
+  { kamaji, takeOver }: TenantDescription,
+): Promise<{ changes: Change[]; live: KubeObject[]; foreign: number }> {
+  const all = goalsOf(settings, kamaji).map((goal) => (takeOver === undefined ? goal : marked(goal)));
+  const found = new Map<Goal, KubeObject | undefined>(all.map((goal) => [goal, undefined]));
+  await forEachAtOnce(all, readsAtOnce, async (goal) =>
     found.set(goal, await kube.get(goal.kind, goal.manifest.metadata)),
   );
+  const { goals, foreign } = takeOver === false ? sparingForeign(found) : { goals: all, foreign: 0 };
   const changes = goals.flatMap((goal) => changeFor(goal, found.get(goal)) ?? []);
   changes.forEach(refuseNewDnsAddress);
-  return { changes, live: [...found.values()].filter((object) => object !== undefined) };
+  return { changes, live: [...found.values()].filter((object) => object !== undefined), foreign };
 }
 
-async function repair(kube: Kube, goals: Goal[]): Promise<Repair[]> {
-  const { changes, live } = await compare(kube, goals);
+async function repair(kube: Kube, changes: Change[], live: KubeObject[]): Promise<Repair[]> {
   // One object that is refused does not keep the others broken.
   const refusals: unknown[] = [];
   await forEachAtOnce(changes, writesAtOnce, (change) =>

@@ -23,6 +23,11 @@ export interface TenantDescription extends TenantParameters {
   name: string;
   /** An administrator's. `readKubeconfig` makes one of a Secret. */
   kubeconfig: TenantKubeconfig;
+  /**
+   * For a control plane that somebody else may have set up. What slipway makes there is marked, and what it did not make
+   * stays as it is unless this is true. Without it, every object is slipway's to repair.
+   */
+  takeOver?: boolean;
   /** Only for a TenantControlPlane. Without it the control plane is owned fully. */
   kamaji?: {
     /** `HOST:PORT` that Kamaji assigned. As in Kamaji, `cluster-info` names the kubeconfig's server, not `endpoint`. */

@@ -25,6 +25,15 @@ export interface RemainingWork {
   joinAttempt: number;
 }
 
+/** What decides the downloads of a host's join. */
+export interface HostNeeds {
+  arch: string;
+  /** Unknown for a host that could not be asked. */
+  os?: { id: string; version: string };
+  /** It brings no container runtime of its own. */
+  runtime: boolean;
+}
+
 export interface NodeHealth {
   name: string;
   /** Ready, and under no pressure. A Node without a network plugin has joined, but is not healthy. */

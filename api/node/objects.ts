@@ -81,8 +81,14 @@ export interface Machine extends KubeObject {
   spec?: { version?: string; bootstrap?: { dataSecretName?: string } };
 }
 
+export interface Taint {
+  key: string;
+  value?: string;
+  effect: string;
+}
+
 export interface KubeNode extends KubeObject {
-  spec?: { providerID?: string; unschedulable?: boolean };
+  spec?: { providerID?: string; unschedulable?: boolean; taints?: Taint[] };
   status?: {
     addresses?: { type: string; address: string }[];
     conditions?: { type: string; status: string; message?: string }[];
@@ -98,6 +104,7 @@ export const kkInstances = namespacedKind<KKInstance>(`${KUBEKEY_GROUP}/v1beta1`
 export const kkMachines = namespacedKind(`${KUBEKEY_GROUP}/v1beta1`, 'KKMachine');
 export const kkClusters = namespacedKind<KKCluster>(`${KUBEKEY_GROUP}/v1beta1`, 'KKCluster');
 export const nodes: Kind<KubeNode> = { apiVersion: 'v1', kind: 'Node', plural: 'nodes', namespaced: false };
+export const leases = namespacedKind<KubeObject & { spec?: { renewTime?: string } }>('coordination.k8s.io/v1', 'Lease');
 
 export interface ClusterApiKinds {
   clusters: Kind<Cluster>;

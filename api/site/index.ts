@@ -9,7 +9,7 @@ import type { TenantParameters } from '../tenant/index.js';
 /** `slipway sync` sets it to the time. A new value has failed machines tried again; a scheduled check does not. */
 export const retryAnnotation = 'slipway.dev/retry';
 
-/** `slipway approve` and `slipway replace` set it to the time, which leaves the Site unsettled until a run has looked. */
+/** Commands such as `slipway approve` set it to the time, which leaves the Site unsettled until a run has looked. */
 export const requestAnnotation = 'slipway.dev/requested';
 
 /** On a Site whose deletion cleans its machines. */
@@ -37,6 +37,8 @@ export type HostSettings = Pick<
 export interface ControlPlane extends Omit<TenantParameters, 'version'> {
   kubeconfigSecret?: { name: string; key?: string };
   tenantControlPlane?: string;
+  /** Lets slipway replace kubeadm's objects that it did not make. */
+  takeOver?: boolean;
 }
 
 /** The CRD's schema checks all of this, and fills in the defaults that are required here. */
@@ -47,9 +49,22 @@ export interface SiteSpec {
   hosts?: HostSettings;
   manifests?: { configMap: string }[];
   catalogs?: { name: string; image: string }[];
-  rollout: { maxParallel: number; maxFailed: number; prune: boolean };
+  rollout: {
+    maxParallel: number;
+    maxFailed: number;
+    prune: boolean;
+    /** A count, or a percentage such as `10%`. Default: 1. */
+    maxUnavailable?: number | string;
+    /** Default: `Manual`. */
+    upgrade?: 'Manual' | 'Automatic';
+    drainTimeout?: string;
+  };
   deletionPolicy: 'Retain' | 'Delete';
 }
+
+/** What has been done to the machine. An operation that fails leaves it in the phase that it had reached. */
+export type MachinePhase =
+  'Pending' | 'Joining' | 'Running' | 'Draining' | 'Upgrading' | 'Rebooting' | 'Cleaning' | 'Returning' | 'Removed';
 
 /** A part's row in the Site's status. */
 export interface PartRow extends Pick<Summary, 'state' | 'reason' | 'message' | 'fix' | 'since'> {
@@ -57,6 +72,7 @@ export interface PartRow extends Pick<Summary, 'state' | 'reason' | 'message' | 
 }
 
 export interface MachineRow extends PartRow {
+  phase?: MachinePhase;
   /** The kubelet's. */
   version?: string;
   /** What the machine runs that the Site no longer asks for. */
@@ -94,6 +110,8 @@ export const sites: Kind<Site> = {
 /** A Site as one pass saw it. */
 export interface SeenSite extends Seen {
   ref: NamespacedRef;
+  /** How often all is checked again, also while the Site waits. */
+  checkMs: number;
   /** While it is paused: the parts that may have an open run. */
   toPause: string[];
   /** It is being deleted, and its machines are to be cleaned first. */
@@ -107,19 +125,17 @@ export interface SeenSite extends Seen {
 /** What the workflow knows and the stored objects do not. */
 export interface Round {
   site: SeenSite;
-  /** The IDs of the child runs that it is following. */
-  following: string[];
-  /** The control plane's version, once this pass has made it joinable. */
-  version?: string;
+  /** Of this pass. It makes sure that each machine with an operation has a run. */
+  isFirst: boolean;
+  /** What this pass has still to do before any operation may start. */
+  hold?: 'Checks' | 'ControlPlane';
   /** Whether this pass has dealt with the manifests and catalogs. */
-  clusterDone: boolean;
-  /** Why the manifests or catalogs cannot be applied just now. */
-  clusterProblem?: ProblemFacts;
+  contentDone: boolean;
+  /** What the checks, the control plane, the manifests or the catalogs are stuck on. */
+  problem?: ProblemFacts;
 }
 
 export interface RoundEnd {
-  /** The runs to start, or to tell of a change. */
-  start: RunRequest[];
   /** What holds the Site up, if no machine is being worked on. */
   problem?: ProblemFacts;
   result?: SiteResult;

@@ -94,6 +94,8 @@ export interface TenantFacts {
   /** False beside a live Kamaji. */
   ownedFully: boolean;
   warnings: string[];
+  /** How many of its objects slipway did not make, and so leaves alone. Only for a Site's. */
+  foreign?: number;
 }
 
 export type TenantResult = ({ state: 'Ready'; repaired: Repair[] } & TenantFacts) | Gone;

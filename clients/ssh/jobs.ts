@@ -20,7 +20,6 @@ export interface Job {
 }
 
 export const JOBS_FOLDER = '/var/lib/slipway/jobs';
-export const TIMED_OUT = 124;
 
 export function jobFolder(key: string): string {
   return `${JOBS_FOLDER}/${key}`;

@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import type { Client } from 'ssh2';
+import { formatDuration } from '../../api/duration.js';
 import { blocked, fault, type Problem } from '../../api/problem.js';
 import { logIn, nameOfAddress, type SshLogin } from './connect.js';
 import { sh } from './shell.js';
@@ -23,7 +24,16 @@ export interface Session {
   attempt(script: string, stdin?: Input): Promise<Outcome>;
   /** Returns what the script printed, or throws a Problem that begins "Could not `purpose`". */
   run(purpose: string, script: string, stdin?: Input): Promise<string>;
+  /** The same connection, on which a script is ended after this long instead of `QUICK_SEC`. */
+  within(limitSec: number): Session;
 }
+
+/** For a script that reads or writes a few small files. */
+export const QUICK_SEC = 120;
+/** For one that waits for a disk or a service. Anything longer is a job. */
+export const SLOW_SEC = 600;
+/** The exit code of `timeout`. */
+export const TIMED_OUT = 124;
 
 export const ENVIRONMENT = ['LC_ALL=C', 'PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'];
 /** Sets a script's output apart from whatever the login shell's start-up files print. */
@@ -39,17 +49,26 @@ export async function withSession<T>(
   const client = await logIn(login, signal);
   try {
     const { prefix, firstLine } = await findWayToRoot(client, login);
-    const attempt = async (script: string, stdin?: Input): Promise<Outcome> => {
-      const command = prefix + sh`env ${ENVIRONMENT} sh -ec ${`printf ${OUTPUT_BEGINS}\n${script}`}`;
-      const { stdout, ...rest } = await execute(client, where, command, firstLine, stdin);
-      return { ...rest, stdout: stdout.subarray(stdout.indexOf(OUTPUT_BEGINS) + OUTPUT_BEGINS.length) };
+    const within = (limitSec: number): Session => {
+      const attempt = async (script: string, stdin?: Input, purpose = 'run a command'): Promise<Outcome> => {
+        const text = `printf ${OUTPUT_BEGINS}\n${script}`;
+        const command = prefix + sh`env ${ENVIRONMENT} timeout -k 10 ${limitSec} sh -ec ${text}`;
+        const { stdout, ...rest } = await execute(client, where, { command, firstLine, stdin, limitSec });
+        if (rest.code === TIMED_OUT) {
+          throw fault('CommandTimedOut', `Could not ${purpose} on ${where} within ${formatDuration(limitSec * 1000)}`, {
+            fix: 'Look for what hangs on the host, such as a dead mount or a login script.',
+          });
+        }
+        return { ...rest, stdout: stdout.subarray(stdout.indexOf(OUTPUT_BEGINS) + OUTPUT_BEGINS.length) };
+      };
+      const run = async (purpose: string, script: string, stdin?: Input): Promise<string> => {
+        const { code, stdout, stderr } = await attempt(script, stdin, purpose);
+        if (code !== 0) throw commandFailed(purpose, where, code, stderr);
+        return stdout.toString().trim();
+      };
+      return { where, attempt, run, within };
     };
-    const run = async (purpose: string, script: string, stdin?: Input): Promise<string> => {
-      const { code, stdout, stderr } = await attempt(script, stdin);
-      if (code !== 0) throw commandFailed(purpose, where, code, stderr);
-      return stdout.toString().trim();
-    };
-    return await work({ where, attempt, run });
+    return await work(within(QUICK_SEC));
   } catch (error) {
     signal.throwIfAborted();
     throw error;
@@ -72,8 +91,12 @@ export function commandFailed(purpose: string, where: string, code: number, outp
 /** The password is sent only if sudo will read it. Otherwise it would land in the command's own input. */
 async function findWayToRoot(client: Client, login: SshLogin): Promise<{ prefix: string; firstLine: string }> {
   const where = nameOfAddress(login);
-  const isRoot = async (prefix: string, firstLine: string): Promise<boolean> =>
-    (await execute(client, where, prefix + sh`sh -c ${'[ "$(id -u)" = 0 ]'}`, firstLine)).code === 0;
+  const isRoot = async (prefix: string, firstLine: string): Promise<boolean> => {
+    const command = prefix + sh`sh -c ${'[ "$(id -u)" = 0 ]'}`;
+    const { code } = await execute(client, where, { command, firstLine, limitSec: 30 });
+    if (code !== TIMED_OUT) return code === 0;
+    throw fault('CommandTimedOut', `The login shell or sudo of user ${login.user} hangs on ${where}`);
+  };
 
   const ways = [
     { prefix: '', firstLine: '' },
@@ -88,11 +111,21 @@ async function findWayToRoot(client: Client, login: SshLogin): Promise<{ prefix:
   });
 }
 
-function execute(client: Client, where: string, command: string, firstLine: string, stdin?: Input): Promise<Outcome> {
+interface Command {
+  command: string;
+  firstLine: string;
+  stdin?: Input;
+  limitSec: number;
+}
+
+function execute(client: Client, where: string, { command, firstLine, stdin, limitSec }: Command): Promise<Outcome> {
+  let timer: NodeJS.Timeout;
   const source = stdin instanceof Readable ? stdin : Readable.from(stdin?.length ? [stdin] : []);
   return new Promise<Outcome>((resolve, reject) => {
     const lost = (): void => reject(fault('ConnectionLost', `The SSH connection to ${where} was lost`));
     const flooded = (): void => reject(fault('CommandFailed', `A command on ${where} printed more than 8 MiB`));
+    // The host's own limit comes first. It cannot end a process that is stuck in the kernel, or a hanging login shell.
+    timer = setTimeout(resolve, (limitSec + 15) * 1000, { code: TIMED_OUT, stdout: Buffer.alloc(0), stderr: '' });
     source.on('error', reject);
     try {
       client.exec(command, (error, channel) => {
@@ -109,7 +142,10 @@ function execute(client: Client, where: string, command: string, firstLine: stri
     } catch {
       lost();
     }
-  }).finally(() => source.destroy());
+  }).finally(() => {
+    clearTimeout(timer);
+    source.destroy();
+  });
 }
 
 function collect(stream: Readable, onFlood: () => void): Buffer[] {

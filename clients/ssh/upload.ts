@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { fault } from '../../api/problem.js';
-import { commandFailed, type Input, type Session } from './session.js';
+import { commandFailed, QUICK_SEC, type Input, type Session } from './session.js';
 import { sh } from './shell.js';
 
 export interface LocalFile {
@@ -18,6 +19,7 @@ export interface Destination {
 }
 
 const DAMAGED = 65;
+const SLOWEST_BYTES_PER_SEC = 32_000;
 
 /** OpenSSL uses the processor's SHA instructions, which many builds of sha256sum do not. */
 const DEFINE_DIGEST = `digest() {
@@ -28,7 +30,8 @@ const DEFINE_DIGEST = `digest() {
 /** Sends a file unless the host has it already. Returns whether it was sent. */
 export async function uploadFile(session: Session, file: LocalFile, to: Destination): Promise<boolean> {
   if (await hasFile(session, file.sha256, to)) return false;
-  await send(session, createReadStream(file.path, { highWaterMark: 1 << 20 }), file.sha256, to);
+  const limitSec = QUICK_SEC + Math.ceil((await stat(file.path)).size / SLOWEST_BYTES_PER_SEC);
+  await send(session.within(limitSec), createReadStream(file.path, { highWaterMark: 1 << 20 }), file.sha256, to);
   return true;
 }
 

@@ -1,4 +1,4 @@
-import { planSite, type Plan } from '../../activities/site/plan.js';
+import { previewSite, type Plan } from '../../activities/site/preview.js';
 import { keyOf, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { explain, isProblem } from '../../api/problem.js';
 import { sites, type Site } from '../../api/site/index.js';
@@ -16,7 +16,7 @@ export async function planOf(
   const isComing = ({ kind }: Kind, ref: ObjectRef): boolean =>
     alongside.some((each) => each.kind === kind && keyOf(each.metadata) === keyOf(ref));
   try {
-    if (lifecycle.kind === sites) return await planSite(object as Site, kube, isComing);
+    if (lifecycle.kind === sites) return await previewSite(object as Site, kube, isComing);
     return lifecycle.plan && { plan: await lifecycle.plan(object, kube) };
   } catch (error) {
     if (!isProblem(error)) throw error;

@@ -1,30 +1,50 @@
 import type { Command } from 'commander';
 import { following, withClient } from './commands.js';
-import type { SiteOptions } from './site.js';
+import type { SiteOptions, SiteVerb } from './site.js';
 import { example } from './terminal.js';
 
 export function addSiteCommands(program: Command): void {
-  following(program.command('approve'))
-    .description("let a Site remove the machines that have left its file, and trust hosts' new keys")
-    .argument('<ID>', 'such as site/sites/edge-1')
-    .argument('[MACHINE...]', 'default: all that wait')
-    .option('--abandon', 'remove the named machines without draining or touching their hosts')
-    .addHelpText('after', example('slipway approve site/sites/edge-1'))
-    .action((id: string, machines: string[], options: SiteOptions) =>
-      withClient(async (slipway) => (await import('./site.js')).ask(slipway, 'approve', id, machines, options)),
-    );
+  const request = (verb: SiteVerb, description: string, machines: string, ...examples: string[]): Command =>
+    following(program.command(verb))
+      .description(description)
+      .argument('<ID>', 'such as site/sites/edge-1')
+      .argument('[MACHINE...]', machines)
+      .addHelpText('after', example(...examples.map((rest) => `slipway ${verb} site/sites/edge-1 ${rest}`.trim())))
+      .action((id: string, names: string[], options: SiteOptions) =>
+        withClient(async (slipway) => (await import('./site.js')).ask(slipway, verb, id, names, options)),
+      );
 
-  following(program.command('replace'))
-    .description('drain, reset and join machines of a Site again, within its rollout limits')
-    .argument('<ID>', 'such as site/sites/edge-1')
-    .argument('[MACHINE...]')
+  request(
+    'approve',
+    "let a Site remove the machines that have left its file, or trust hosts' new keys",
+    'default: the removals that wait; if there is none, the host keys',
+    '',
+    'worker-2 --host-key SHA256:…',
+  )
+    .option('--abandon', 'remove the named machines without draining or touching their hosts')
+    .option('--host-key <FINGERPRINT>', 'approve only this key, and no removal');
+
+  request(
+    'upgrade',
+    "drain machines of a Site and upgrade them in place, to the Site's version",
+    'default: all that are behind',
+    '',
+    'worker-2',
+  );
+
+  request('reboot', 'drain, reboot and uncordon machines of a Site', 'or --all', 'worker-2', '--all').option(
+    '--all',
+    'every machine',
+  );
+
+  request('replace', 'drain, reset and join machines of a Site again', 'or --outdated', 'worker-2', '--outdated')
     .option('--outdated', 'every machine whose Kubernetes version or address is behind')
-    .option('--abandon', 'the old host is dead: do not drain or clean it')
-    .addHelpText(
-      'after',
-      example('slipway replace site/sites/edge-1 worker-2', 'slipway replace site/sites/edge-1 --outdated'),
-    )
-    .action((id: string, machines: string[], options: SiteOptions) =>
-      withClient(async (slipway) => (await import('./site.js')).ask(slipway, 'replace', id, machines, options)),
-    );
+    .option('--abandon', 'the old host is dead: do not drain or clean it');
+
+  request(
+    'cancel',
+    'withdraw requests; a machine that has only been drained goes back into service',
+    'default: all',
+    '',
+  );
 }

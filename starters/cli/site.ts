@@ -1,6 +1,7 @@
-import { approve, replace } from '../../activities/site/requests.js';
+import { approve, cancel, reboot, replace, upgrade, type Answer } from '../../activities/site/requests.js';
 import { blocked } from '../../api/problem.js';
 import { sites, type Site } from '../../api/site/index.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Slipway } from '../client.js';
 import { objectBehind, rowOf } from '../status.js';
 import { follow, type FollowOptions } from './follow.js';
@@ -9,28 +10,47 @@ import { say } from './terminal.js';
 export interface SiteOptions extends FollowOptions {
   abandon?: boolean;
   outdated?: boolean;
+  all?: boolean;
+  hostKey?: string;
 }
 
-/** Writes a person's request into the machines' records, where it outlives Temporal, and has the Site look at it. */
+interface Verb {
+  ask(kube: Kube, site: Site, machines: string[], options: SiteOptions): Promise<Answer>;
+  /** The flag that stands in for the machines' names, if one or the other must be given. */
+  instead?: 'outdated' | 'all';
+  /** What to say if no machine is concerned. */
+  nothing: string;
+}
+
+const verbs = {
+  approve: { ask: approve, nothing: 'Nothing waits for approval.' },
+  replace: { ask: replace, instead: 'outdated', nothing: 'No machine is behind in its version or address.' },
+  upgrade: { ask: upgrade, nothing: 'No machine is behind in its version.' },
+  reboot: { ask: reboot, instead: 'all', nothing: 'No machine has joined.' },
+  cancel: { ask: cancel, nothing: 'Nothing is asked for.' },
+} satisfies Record<string, Verb>;
+
+export type SiteVerb = keyof typeof verbs;
+
+/** Writes a person's request on the machines, where it outlives Temporal, and has the Site look at it. */
 export async function ask(
   slipway: Slipway,
-  verb: 'approve' | 'replace',
+  name: SiteVerb,
   id: string,
   machines: string[],
   options: SiteOptions,
 ): Promise<void> {
-  const { abandon = false, outdated = false } = options;
+  const verb: Verb = verbs[name];
   const lifecycle = objectBehind(id)?.lifecycle;
   if (lifecycle?.kind !== sites)
     throw blocked('InvalidInput', `${id} is not a Site`, { fix: 'Give site/NAMESPACE/NAME.' });
-  if (verb === 'replace' && outdated === machines.length > 0)
-    throw blocked('InvalidInput', 'Give `slipway replace` either machines or --outdated');
-  if (abandon && machines.length === 0) throw blocked('InvalidInput', '--abandon needs the names of the dead machines');
+  if (verb.instead && Boolean(options[verb.instead]) === machines.length > 0)
+    throw blocked('InvalidInput', `Give \`slipway ${name}\` either machines or --${verb.instead}`);
+  if (options.abandon && machines.length === 0)
+    throw blocked('InvalidInput', '--abandon needs the names of the dead machines');
 
   const site = (await slipway.object(id)) as Site;
-  const asked = await (verb === 'approve' ? approve : replace)(await slipway.kube(), site, machines, abandon);
-  if (asked.length === 0)
-    return say(verb === 'approve' ? 'Nothing waits for approval.' : 'No machine is behind in its version or address.');
-  asked.forEach(say);
-  return follow(slipway, [await slipway.requestBehind(id)], options, [rowOf(lifecycle, site)]);
+  const { lines, asked } = await verb.ask(await slipway.kube(), site, machines, options);
+  (lines.length > 0 ? lines : [verb.nothing]).forEach(say);
+  if (asked) await follow(slipway, [await slipway.requestBehind(id)], options, [rowOf(lifecycle, site)]);
 }

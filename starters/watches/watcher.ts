@@ -19,8 +19,9 @@ export interface WatcherOptions {
 
 /** The stores of different kinds do not move in step, so what looks like drift gets this long to prove itself. */
 const driftGraceMs = 1000;
+const wakeGapMs = 200;
 
-export type Reaction = 'signal' | 'ensure' | 'confirm-drift' | 'none';
+export type Reaction = 'signal' | 'ensure' | 'confirm-drift' | 'wake' | 'none';
 
 /** What a new verdict calls for. A run's own status writes leave the inputs alone, and so signal nothing. */
 export function reactionTo(verdict: Verdict, last: Verdict | undefined): Reaction {
@@ -31,7 +32,8 @@ export function reactionTo(verdict: Verdict, last: Verdict | undefined): Reactio
   if (verdict.state === 'settled')
     return changed && last && (last.state !== 'settled' || last.paused) ? 'signal' : 'none';
   if (changed) return 'signal';
-  return last.state === 'unsettled' ? 'none' : 'ensure';
+  if (last.state !== 'unsettled') return 'ensure';
+  return verdict.parts === last.parts ? 'none' : 'wake';
 }
 
 /** Turns a lifecycle's watch into runs and Schedules, until the signal ends it. */
@@ -42,6 +44,7 @@ export class Watcher {
   readonly #known = new Map<string, { verdict: Verdict; intervalMs?: number }>();
   readonly #touched = new Map<string, ObjectRef>();
   readonly #drifting = new Set<string>();
+  readonly #waking = new Set<string>();
 
   constructor(watch: Watch, options: WatcherOptions) {
     this.#watch = watch;
@@ -84,6 +87,7 @@ export class Watcher {
     const reaction = reactionTo(verdict, last?.verdict);
     if (reaction === 'signal') this.#signal(ref);
     if (reaction === 'ensure') this.#ensure(ref);
+    if (reaction === 'wake') this.#wake(ref);
     if (reaction === 'confirm-drift' && !this.#drifting.has(key)) {
       this.#drifting.add(key);
       setTimeout(() => {
@@ -99,11 +103,22 @@ export class Watcher {
     const { runs } = this.#options;
     const request = this.#watch.request(ref);
     this.#sender.send(`signal ${request.id}`, () => {
-      const { state, ...seen } = this.#watch.judge(ref);
+      const { state, parts: _, ...seen } = this.#watch.judge(ref);
       return state === 'settled' || seen.paused
         ? runs.signalIfOpen(request.id, 'changed', seen)
         : runs.signalOrStart(request, seen);
     });
+  }
+
+  /** Each signal is history, so those of one moment are sent as one. */
+  #wake(ref: ObjectRef): void {
+    const { id } = this.#watch.request(ref);
+    if (this.#waking.has(id)) return;
+    this.#waking.add(id);
+    setTimeout(() => {
+      this.#waking.delete(id);
+      this.#sender.send(`wake ${id}`, () => this.#options.runs.signalIfOpen(id, 'changed', { onlyParts: true }));
+    }, wakeGapMs).unref();
   }
 
   /** Starts a run if the object needs one and has none. A run that is waiting is left to its backoff. */

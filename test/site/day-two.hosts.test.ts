@@ -1,13 +1,15 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { readinessOf } from '../../activities/host/kube-node.js';
 import { packages } from '../../api/catalog/index.js';
 import { pods, type Kind } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node/objects.js';
-import { whyNoHosts } from '../support/hosts/index.js';
-import { joinsOf, podOn, startSiteLab, type SiteLab } from './lab.js';
+import { NO_OLDER_PROGRAMS, OLDER_PROGRAMS } from '../support/hosts/downloads.js';
+import { BRIDGE_NETWORK, GUEST_KUBELET, whyNoHosts } from '../support/hosts/index.js';
+import { joinsOf, podOn, startSiteLab } from './lab.js';
 import { ref, siteIn } from './sites.js';
-import { applyUnderFire } from './story.js';
+import { JOIN_STAGES, underFire } from './story.js';
 
-const skip = whyNoHosts();
 const budgets: Kind = {
   apiVersion: 'policy/v1',
   kind: 'PodDisruptionBudget',
@@ -15,49 +17,81 @@ const budgets: Kind = {
   namespaced: true,
 };
 
-// The tests follow one Site through its life, in order.
-describe.skipIf(skip)(`a Site of real hosts${skip ? ` (skipped: ${skip})` : ''}`, { timeout: 800_000 }, () => {
-  let world: SiteLab;
-  let site: ReturnType<typeof siteIn>;
-  beforeAll(async () => {
-    world = await startSiteLab(3);
-    site = siteIn(world.stack, 'edge');
-  }, 900_000);
-  afterAll(() => world?.stop());
+test(
+  'three real hosts join, are upgraded, rebooted, replaced and removed while the worker is killed, one at a time',
+  { timeout: 2_400_000 },
+  async ({ skip }) => {
+    skip(whyNoHosts() !== undefined, whyNoHosts());
+    skip(!OLDER_PROGRAMS, NO_OLDER_PROGRAMS);
+    const world = await startSiteLab(3);
+    onTestFinished(() => world.stop(), 120_000);
+    const { stack, cluster, guests, lab, machines } = world;
+    const site = siteIn(stack, 'edge');
+    const listed = () => cluster.list(nodes);
+    const serving = async () =>
+      (await listed()).filter((node) => readinessOf(node) === 'True' && !node.spec?.unschedulable);
+    const uids = async () => (await listed()).map(({ metadata }) => metadata.uid);
+    const versions = async () =>
+      (await listed()).map(({ status }) => String(status?.nodeInfo?.kubeletVersion).replace(/[-+].*/, ''));
+    const phaseOf = async (pod: string) => (await cluster.get(pods, ref(pod)))?.status?.phase;
+    const apply = (changes: object) =>
+      stack.cli(['apply', '-f', '-', '--no-wait'], { input: world.file('edge', changes) });
+    async function survives(args: string[], stages: string[], input?: string) {
+      const { code, stdout, stderr, kills } = await underFire(stack, args, { stages, input });
+      expect(code, stdout + stderr).toBe(0);
+      expect(kills).toBeGreaterThanOrEqual(stages.length - 1);
+    }
 
-  const readyNodes = async () =>
-    (await world.cluster.list(nodes))
-      .filter(({ status }) => status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True'))
-      .map(({ metadata }) => metadata.name);
-  const phaseOf = async (pod: string) => (await world.cluster.get(pods, ref(pod)))?.status?.phase;
-  const uidOf = async (name: string) => (await world.cluster.get(nodes, { name }))?.metadata.uid;
-  const apply = (changes: object, ...args: string[]) =>
-    world.stack.cli(['apply', '-f', '-', ...args], { input: world.file('edge', changes) });
-
-  test('one apply gives three Ready Nodes, a running pod and a catalog, while the worker is killed', async () => {
-    const { code, stdout, stderr, kills } = await applyUnderFire(world, 'edge');
-
-    expect(code, stdout + stderr).toBe(0);
-    expect(kills).toBeGreaterThanOrEqual(3);
-    await expect.poll(readyNodes).toEqual(['worker-1', 'worker-2', 'worker-3']);
+    // The cluster is one that kubeadm has set up, and its settings are the ones that the machines get.
+    await lab.controlPlane.makeJoinable({ ...GUEST_KUBELET, maxPods: 217 });
+    const [older, newer] = [lab.downloads.olderVersion, lab.controlPlane.version];
+    await survives(['apply', '-f', '-'], JOIN_STAGES, world.file('edge', { kubernetesVersion: older }));
+    expect(await serving()).toMatchObject(machines.map(() => ({ status: { capacity: { pods: '217' } } })));
+    expect(await versions()).toEqual([older, older, older]);
     await expect.poll(() => phaseOf('hello')).toBe('Running');
-    expect(await world.cluster.list(packages)).not.toEqual([]);
-    expect(await Promise.all(world.guests.map(joinsOf))).toEqual([1, 1, 1]);
-    await expect
-      .poll(async () => (await site.get())?.status)
-      .toMatchObject({ ready: '3/3', conditions: [{ type: 'Ready', status: 'True' }] });
-
-    const recorded = await world.stack.everythingRecorded();
-    expect(recorded).not.toContain(world.lab.credentials.privateKey.split('\n')[2]);
-    expect(recorded).not.toContain(/token"?: ?"?([\w.-]+)/.exec(world.lab.controlPlane.kubeconfig)![1]);
-  });
-
-  test('join-token takes the ID of a Site', async () => {
+    expect(await cluster.list(packages)).not.toEqual([]);
     expect((await site.cli('join-token')).stdout).toMatch(/^kubeadm join 10.0.2.100:6443 --token /);
-  });
 
-  test('a machine that leaves the file goes only after approval, and when its disruption budget allows', async () => {
-    const { cluster, machines, guests } = world;
+    const before = await uids();
+    let fewest = 3;
+    const watching = new AbortController();
+    onTestFinished(() => watching.abort());
+    const watched = (async () => {
+      for (; !watching.signal.aborted; await sleep(250)) fewest = Math.min(fewest, (await serving()).length);
+    })();
+
+    await guests[0]!.sh('echo kept >/var/lib/kubelet/local-data');
+    await apply({ kubernetesVersion: newer });
+    await survives(['upgrade', site.id], ['Stage the new programs', 'Upgrade the kubelet', 'Wait for the Node']);
+    expect([await versions(), await uids()]).toEqual([[newer, newer, newer], before]);
+    expect(await guests[0]!.sh('cat /var/lib/kubelet/local-data')).toBe('kept');
+
+    await survives(['reboot', site.id, 'worker-1'], ['Drain the Node', 'Reboot the host']);
+    expect([guests.map(({ reboots }) => reboots), await uids()]).toEqual([[1, 0, 0], before]);
+
+    // No DaemonSet controller runs here, to give the new Node its network plugin's pod.
+    await guests[1]!.sh(
+      'systemd-run -q sh -c "$1" sh "$2"',
+      'while sleep 1; do mkdir -p /etc/cni/net.d; echo "$$1" >/etc/cni/net.d/20.conflist; done',
+      BRIDGE_NETWORK,
+    );
+    const taints = [{ key: 'storage', effect: 'PreferNoSchedule' }];
+    await cluster.patch(
+      nodes,
+      { name: 'worker-2' },
+      { metadata: { labels: { 'node-role.kubernetes.io/storage': '' } }, spec: { taints } },
+    );
+    await survives(['replace', site.id, 'worker-2'], ['Drain the Node', 'Clean the host', 'Join the cluster']);
+    expect((await uids()).map((uid) => before.includes(uid))).toEqual([true, false, true]);
+    expect((await listed())[1]).toMatchObject({
+      metadata: { labels: { 'node-role.kubernetes.io/storage': '' } },
+      spec: { taints: expect.arrayContaining(taints) },
+    });
+    watching.abort();
+    await watched;
+    expect([fewest, await Promise.all(guests.map(joinsOf))]).toEqual([2, [1, 1, 1]]);
+
+    // A machine that leaves the file goes only after approval, and when its disruption budget allows.
     const selector = { matchLabels: { app: 'db' } };
     await cluster.create(pods, podOn('worker-3', { name: 'db', labels: selector.matchLabels }));
     const { apiVersion, kind } = budgets;
@@ -73,32 +107,19 @@ describe.skipIf(skip)(`a Site of real hosts${skip ? ` (skipped: ${skip})` : ''}`
     await expect
       .poll(async () => (await cluster.get(pods, ref('db')))?.status?.conditions)
       .toContainEqual(expect.objectContaining({ type: 'Ready', status: 'True' }));
-
-    expect(await apply({ machines: machines.slice(0, 2) }, '--no-wait')).toMatchObject({ code: 0 });
+    await apply({ machines: machines.slice(0, 2) });
     await site.shows('worker-3', 'ApprovalNeeded');
-    expect((await cluster.get(nodes, { name: 'worker-3' }))?.spec?.unschedulable).toBeUndefined();
-
-    expect(await site.cli('approve', '--no-wait')).toMatchObject({ code: 0 });
+    expect(await serving()).toHaveLength(3);
+    await site.cli('approve', '--no-wait');
     await site.shows('worker-3', 'DisruptionBudget');
-    expect((await cluster.get(nodes, { name: 'worker-3' }))?.spec?.unschedulable).toBe(true);
-    expect(await phaseOf('db')).toBe('Running');
-
+    expect([(await serving()).length, await phaseOf('db')]).toEqual([2, 'Running']);
     await allow(1);
     await site.until('Ready', 240_000);
-    expect(await phaseOf('db')).toBeUndefined();
-    expect(await uidOf('worker-3')).toBeUndefined();
+    expect([await phaseOf('db'), (await listed()).length]).toEqual([undefined, 2]);
     expect(await guests[2]!.sh('ls /etc/kubernetes/kubelet.conf 2>/dev/null || echo clean')).toBe('clean');
-  });
 
-  test('one machine is added and another replaced, and the third is left alone', async () => {
-    const before = [await uidOf('worker-1'), await uidOf('worker-2')];
-    expect(await apply({}, '--no-wait')).toMatchObject({ code: 0 });
-    const { code, stderr } = await site.cli('replace', 'worker-2', '--timeout', '8m');
-
-    expect(code, stderr).toBe(0);
-    await expect.poll(readyNodes).toEqual(['worker-1', 'worker-2', 'worker-3']);
-    expect(await uidOf('worker-1')).toBe(before[0]);
-    expect(await uidOf('worker-2')).not.toBe(before[1]);
-    expect(await Promise.all(world.guests.map(joinsOf))).toEqual([1, 1, 1]);
-  });
-});
+    const recorded = await stack.everythingRecorded();
+    expect(recorded).not.toContain(lab.credentials.privateKey.split('\n')[2]);
+    expect(recorded).not.toContain(/token"?: ?"?([\w.-]+)/.exec(lab.controlPlane.kubeconfig)![1]);
+  },
+);

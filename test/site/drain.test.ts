@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { drain } from '../../activities/site/drain.js';
+import { cordon, evictPods } from '../../activities/site/machine/drain.js';
 import { pods } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node/objects.js';
 import { Kube, pathOf } from '../../clients/kubernetes/index.js';
@@ -42,8 +42,9 @@ async function nodeWith(nodeName: string, given: [name: string, phase: string, m
     await kube.create(pods, { apiVersion: 'v1', kind: 'Pod', metadata: { ...ref(name), ...metadata }, spec });
     await setPhase(name, phase);
   }
+  const uids = await cordon(kube, node);
   return {
-    drain: (patienceMs?: number) => drain(kube, node, new AbortController().signal, patienceMs),
+    drain: (patienceMs = 20_000) => evictPods(kube, node, uids, { signal: new AbortController().signal, patienceMs }),
     pods: async () =>
       (await kube.list(pods, { fieldSelector: `spec.nodeName=${nodeName}` })).map(({ metadata }) => metadata.name),
   };
@@ -54,7 +55,7 @@ test.for(['Failed', 'Succeeded'])(
   async (phase) => {
     const name = phase.toLowerCase();
     const node = await nodeWith(name, [[name, 'Running']]);
-    await expect(node.drain(0)).rejects.toThrow(`still ending on Node ${name}`);
+    await expect(node.drain(0)).rejects.toThrow(`still ending on Node ${name}: default/${name}`);
 
     await setPhase(name, phase);
     await expect(node.drain(0)).rejects.toThrow(`still ending on Node ${name}`);
@@ -74,7 +75,9 @@ test('a pod that only a finalizer holds is not waited for', async () => {
 });
 
 test("finished pods are removed, also a DaemonSet's, while its running pods and mirror pods stay", async () => {
-  const daemon = { ownerReferences: [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'daemon', uid: 'daemon' }] };
+  const daemon = {
+    ownerReferences: [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'daemon', uid: 'daemon', controller: true }],
+  };
   const node = await nodeWith('mixed', [
     ['job', 'Succeeded'],
     ['crashed', 'Failed'],
@@ -84,6 +87,14 @@ test("finished pods are removed, also a DaemonSet's, while its running pods and 
   ]);
   await node.drain();
   expect(await node.pods()).toEqual(['daemon', 'mirror']);
+});
+
+test('a pod that comes to the Node after the cordon is left there', async () => {
+  const node = await nodeWith('open', []);
+  const spec = { nodeName: 'open', containers: [{ name: 'main', image: 'none' }] };
+  await kube.create(pods, { apiVersion: 'v1', kind: 'Pod', metadata: ref('tolerant'), spec });
+  await node.drain();
+  expect((await kube.get(pods, ref('tolerant')))?.metadata.deletionTimestamp).toBeUndefined();
 });
 
 test("a silent Node's pods are evicted, and not waited for", async () => {

@@ -10,7 +10,7 @@ import { pushCatalog, pushImage, startRegistry } from '../../sandbox/index.js';
 import { BRIDGE_NETWORK, ENDPOINT, GUEST_KUBELET, startLab, type Guest } from '../support/hosts/index.js';
 import { GATEWAY_ADDRESS } from '../support/hosts/network.js';
 import { whichProgram } from '../support/hosts/root.js';
-import { startStack } from '../support/stack.js';
+import { startStack, type StackOptions } from '../support/stack.js';
 import { fileOf, ref, secret, siteManifest } from './sites.js';
 
 export const pods: Kind<KubeObject & { status?: { phase?: string } }> = {
@@ -47,7 +47,9 @@ export function podOn(nodeName: string, metadata: object, container: object = {}
 
 /** The pod that a network plugin's DaemonSet would put on a Node. Until it has run, the Node is not Ready. */
 export function networkPod(node: string) {
-  const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'network', uid: 'network' }];
+  const ownerReferences = [
+    { apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'network', uid: 'network', controller: true },
+  ];
   const script = 'echo "$1" >/net.d/10-test.conflist; exec /busybox sleep 86400';
   return podOn(
     node,
@@ -79,8 +81,8 @@ async function pushBusybox(host: string) {
   });
 }
 
-export async function startSiteLab(hosts: number) {
-  const [stack, lab] = await Promise.all([startStack({ crds: ['site'] }), startLab()]);
+export async function startSiteLab(hosts: number, options: StackOptions = { crds: ['site'] }) {
+  const [stack, lab] = await Promise.all([startStack(options), startLab()]);
   const [registry, ...guests] = await Promise.all([
     startRegistry({ dir: join(lab.dir, 'registry') }),
     ...Array.from({ length: hosts }, () => lab.addHost()),

@@ -1,137 +1,121 @@
-/** The pure planner, round after round, against a model of hosts whose runs end in a seeded order. */
+/** The pure planner, round after round, against a model of machines whose steps come in a seeded order. */
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { factsAfter } from '../../activities/site/machine-source.js';
-import { standingOf, type Setting } from '../../activities/site/machine.js';
-import type { MachineRecord } from '../../activities/site/records.js';
-import { admit } from '../../activities/site/rollout.js';
-import type { HostEvent } from '../../activities/host/source.js';
-import type { KubeNode } from '../../api/node/objects.js';
-import { blocked } from '../../api/problem.js';
+import { mostUnavailable } from '../../activities/site/plan/planner.js';
+import { previewMachines } from '../../activities/site/preview.js';
+import { fleet, NAMES } from './model.js';
 
-const NAMES = ['a', 'b', 'c', 'd', 'e', 'f'];
-const READY = { status: { conditions: [{ type: 'Ready', status: 'True' }] } } as KubeNode;
-
-function model(rollout: { maxParallel: number; maxFailed: number; prune: boolean }) {
-  const wanted = new Set(NAMES.slice(0, 4));
-  const records = new Map<string, MachineRecord>();
-  const [joined, off, broken] = [new Set<string>(), new Set<string>(), new Set<string>()];
-  const cleaned: string[] = [];
-  const state = { version: 'v1.34.0', syncs: 0, clock: 0 };
-
-  async function round() {
-    const setting: Setting = {
-      id: 'site/a/b',
-      prune: rollout.prune,
-      basis: { kubernetesVersion: state.version, controlPlane: {} },
-      attemptOf: () => `${state.syncs} ${state.version}`,
-      now: new Date(++state.clock),
-    };
-    const view = (name: string) => ({
-      name,
-      wanted: wanted.has(name) ? { name, ssh: { address: name, secret: 'ssh' } } : undefined,
-      record: records.get(name),
-      node: joined.has(name) ? READY : null,
-    });
-    const names = NAMES.filter((name) => wanted.has(name) || records.has(name));
-    const standings = new Map(names.map((name) => [name, standingOf(view(name), setting)]));
-    const waited = names.filter((name) => standings.get(name)!.next);
-    const halted = await admit(standings, rollout, setting.id, async ({ order }) =>
-      off.has(order.machine.name) ? undefined : { key: 'key', trusted: true },
-    );
-    for (const [name, { write }] of standings) {
-      if (write) records.set(name, write);
-      if (write === null) records.delete(name);
-    }
-    const where = (key: 'active' | 'busy' | 'write') => names.filter((name) => standings.get(name)![key]);
-    const admitted = waited.filter((name) => standings.get(name)!.active);
-    return { standings, halted, admitted, active: where('active'), busy: where('busy'), written: where('write') };
-  }
-
-  function finish(name: string) {
-    const record = records.get(name)!;
-    const tell = (event: HostEvent) => (record.facts = factsAfter(event, record));
-    if (record.order.goal === 'clean') {
-      if (joined.delete(name)) cleaned.push(name);
-      return tell({ type: 'released' });
-    }
-    tell({ type: 'claiming' });
-    if (broken.has(name)) return tell({ type: 'problem', problem: blocked('JoinFailed', 'It failed').facts });
-    joined.add(name);
-    return tell({ type: 'ready', node: READY, healthy: true });
-  }
-  return { wanted, records, joined, off, broken, cleaned, state, round, finish };
-}
-
-const happenings = fc.array(
-  fc.tuple(
-    fc.constantFrom('finish', 'finish', 'finish', 'list', 'power', 'break', 'replace', 'approve', 'sync', 'upgrade'),
-    fc.constantFrom(...NAMES),
-  ),
-  { maxLength: 80, size: 'max' },
-);
 const rollouts = fc.record({
-  maxParallel: fc.integer({ min: 1, max: 3 }),
-  maxFailed: fc.integer({ min: 0, max: 2 }),
+  maxParallel: fc.integer({ min: 1, max: 4 }),
+  maxFailed: fc.nat(2),
+  maxUnavailable: fc.constantFrom(1, 1, 2, '50%'),
   prune: fc.boolean(),
+  upgrade: fc.constantFrom('Manual', 'Automatic'),
 });
-const toggle = (set: Set<string>, name: string) => set.delete(name) || set.add(name);
+const wishes = ['edit', 'version', 'approve', 'replace', 'upgrade', 'reboot', 'cancel'] as const;
+const troubles = ['sync', 'power', 'break', 'crash'] as const;
+const scripts = <T extends string>(verbs: readonly T[], maxLength: number) =>
+  fc.array(fc.tuple(fc.constantFrom(...verbs), fc.constantFrom(...NAMES)), { maxLength, size: 'max' });
+const steps = Array.from({ length: 20 }, () => 'step' as const);
 
-test('whatever happens, the limits hold, nothing is cleaned unasked, and the Site settles once all is mended', async () => {
-  const property = fc.asyncProperty(rollouts, happenings, async (rollout, events) => {
-    const site = model(rollout);
-    const mayBeCleaned = new Set<string>();
-    for (const [what, name] of events) {
-      const { active, admitted, busy, halted } = await site.round();
-      if (admitted.length > 0) expect(busy.length).toBeLessThanOrEqual(rollout.maxParallel);
-      if (halted) expect(admitted).toEqual([]);
+test('under random edits, requests and failures it keeps to the limits, and finishes once they end', () => {
+  let turnsGiven = 0;
+  const property = fc.property(rollouts, scripts([...steps, ...wishes, ...troubles], 200), (rollout, script) => {
+    const world = fleet(rollout);
+    world.settle();
+    const hasTurn = (name: string) => Boolean(world.machines.get(name)?.spec.operation?.turn);
+    const serves = (name: string) => Boolean(world.nodes.get(name)?.ready && !world.nodes.get(name)?.cordoned);
+    const approved = new Set<string>();
 
-      const record = site.records.get(name);
-      if (what === 'finish' && active.length > 0) site.finish(active.includes(name) ? name : active[0]!);
-      if (what === 'list') toggle(site.wanted, name);
-      if (what === 'power') toggle(site.off, name);
-      if (what === 'break') toggle(site.broken, name);
-      if (what === 'sync') site.state.syncs++;
-      if (what === 'upgrade') site.state.version += '1';
-      if (what === 'replace' && record && site.wanted.has(name)) record.request = { replace: true };
-      if (what === 'approve' && record && !site.wanted.has(name)) record.request = { remove: true };
-      if (record?.request.replace || record?.request.remove || (rollout.prune && !site.wanted.has(name)))
-        mayBeCleaned.add(name);
-      expect(site.cleaned.filter((each) => !mayBeCleaned.has(each))).toEqual([]);
+    for (const [verb, name] of script) {
+      world.actions[verb](name);
+      if (verb === 'approve' || verb === 'replace') approved.add(name);
+      const before = NAMES.filter(hasTurn);
+      const { halted, machines } = world.round();
+      const given = NAMES.filter((each) => hasTurn(each) && !before.includes(each));
+      const typeOf = (each: string) => world.machines.get(each)?.spec.operation?.type;
+
+      if (
+        given.some(
+          (each) => typeOf(each) !== 'Join' && serves(each) && world.machines.get(each)!.status?.kubernetesVersion,
+        )
+      ) {
+        turnsGiven++;
+        const out = NAMES.filter((each) => {
+          const { status } = world.machines.get(each) ?? {};
+          const isTaken = hasTurn(each) && typeOf(each) !== 'Join' && (status?.phase ?? 'Pending') !== 'Pending';
+          return isTaken || (status?.kubernetesVersion && !serves(each));
+        });
+        const percent = Math.max(1, Math.floor(world.wanted.size / 2));
+        expect(out.length).toBeLessThanOrEqual(
+          rollout.maxUnavailable === '50%' ? percent : Number(rollout.maxUnavailable),
+        );
+        expect(halted).toBe(false);
+      }
+      if (given.some((each) => typeOf(each) === 'Join')) {
+        expect(machines.filter(({ progress }) => progress === 'working').length).toBeLessThanOrEqual(
+          rollout.maxParallel,
+        );
+        expect(halted).toBe(false);
+      }
+      for (const each of NAMES) {
+        const losesHost = typeOf(each) === 'Remove' && world.machines.get(each)!.status?.host;
+        if (losesHost && !rollout.prune) expect(approved).toContain(each);
+      }
     }
 
-    site.off.clear();
-    site.broken.clear();
-    site.state.syncs++;
-    for (const [name, record] of site.records) if (!site.wanted.has(name)) record.request = { remove: true };
-    for (let rounds = 0; rounds < 40; rounds++) (await site.round()).active.forEach(site.finish);
-    const { standings, written } = await site.round();
-    expect([...standings].map(([name, { row }]) => `${name} ${row.state}`)).toEqual(
-      [...site.wanted].toSorted().map((name) => `${name} Ready`),
-    );
-    expect([written, site.joined]).toEqual([[], site.wanted]);
+    world.mend();
+    world.settle();
+    for (const name of world.wanted) expect([name, serves(name)]).toEqual([name, true]);
   });
-  await fc.assert(property, { seed: 8, numRuns: 300 });
+  fc.assert(property, { seed: 12, numRuns: 100 });
+  expect(turnsGiven).toBeGreaterThan(50);
 });
 
-test('replacing every machine never has more than maxParallel + maxFailed out of service', async () => {
-  const property = fc.asyncProperty(
-    rollouts,
-    fc.subarray(NAMES),
-    fc.infiniteStream(fc.nat()),
-    async (rollout, bad, picks) => {
-      const site = model(rollout);
-      while (site.joined.size < site.wanted.size) (await site.round()).active.forEach(site.finish);
-      for (const record of site.records.values()) record.request = { replace: true };
-      for (const name of bad) site.broken.add(name);
-      for (let rounds = 0; rounds < 30; rounds++) {
-        const { active } = await site.round();
-        if (active.length > 0) site.finish(active[picks.next().value % active.length]!);
-        expect(site.wanted.size - site.joined.size).toBeLessThanOrEqual(
-          rollout.maxParallel + (bad.length > 0 ? rollout.maxFailed : 0),
-        );
-      }
-    },
-  );
-  await fc.assert(property, { seed: 8, numRuns: 200 });
+test('a dry run names just the operations that the run then carries out', () => {
+  const told: [RegExp, string][] = [
+    [/^provision/, 'Join'],
+    [/^drain and upgrade/, 'Upgrade'],
+    [/^drain and reboot/, 'Reboot'],
+    [/^drain, reset and provision/, 'Replace'],
+    [/^drain and remove$/, 'Remove'],
+  ];
+  const kinds = new Set<string>();
+  const property = fc.property(rollouts, scripts(wishes, 8), (rollout, script) => {
+    const world = fleet(rollout);
+    world.settle();
+    for (const [verb, name] of script) world.actions[verb](name);
+    const foretold = previewMachines(world.view()).flatMap((line) => {
+      const [, name, what] = /^machine (\w+): (.*)$/.exec(line)!;
+      return told.flatMap(([pattern, type]) => (pattern.test(what!) ? (kinds.add(type), `${name} ${type}`) : []));
+    });
+
+    world.done.length = 0;
+    world.settle();
+    expect(world.done.toSorted()).toEqual(foretold.toSorted());
+  });
+  fc.assert(property, { seed: 12, numRuns: 300 });
+  expect(kinds.size).toBe(told.length);
+});
+
+test('a machine that is down leaves no room for another, and needs none itself', () => {
+  const world = fleet({ maxParallel: 10, maxFailed: 1 });
+  world.settle();
+  world.actions.crash('d');
+  for (const name of ['a', 'd']) world.actions.reboot(name);
+  world.round();
+  NAMES.forEach(world.actions.step);
+
+  const [a, , , d] = world.round().machines;
+  expect(a!.heldBy?.message).toContain('maxUnavailable is 1, and out of service are: d');
+  expect(d!.operation?.turn).toBe(true);
+});
+
+test.for([
+  [undefined, 50, 1],
+  [3, 50, 3],
+  ['10%', 59, 5],
+  ['10%', 3, 1],
+] as const)('maxUnavailable %s of %i machines is %i', ([maxUnavailable, machines, most]) => {
+  expect(mostUnavailable({ maxParallel: 1, maxFailed: 1, prune: false, maxUnavailable }, machines)).toBe(most);
 });

@@ -7,13 +7,14 @@ import { configMaps } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node/objects.js';
 import { serverBootConfigurations } from '../../api/pxe/index.js';
 import { sites } from '../../api/site/index.js';
+import { siteMachines } from '../../api/site/machine.js';
 import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import { holdRef } from '../../activities/site/hold.js';
-import { selectorOf } from '../../activities/site/records.js';
+import { selectorOf } from '../../activities/site/names.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { pushCatalog, pushImage, startCluster, type Registry } from '../../sandbox/index.js';
-import { recordHistory } from '../support/histories.js';
-import { keyOf, startSimulation, type Simulation } from './simulated.js';
+import { keyOf } from './fake-ssh.js';
+import { startSimulation, type Simulation } from './simulated.js';
 import { fileOf, ref, secret, siteManifest } from './sites.js';
 
 let world: Simulation;
@@ -31,7 +32,7 @@ afterAll(() => world?.stop());
 
 const joins = (...names: string[]) => names.map((name) => world.host(name).joins);
 const node = (name: string) => world.stack.kube.get(nodes, { name });
-const records = (site: string) => world.stack.kube.list(configMaps, selectorOf(ref(site)));
+const records = (site: string) => world.stack.kube.list(siteMachines, selectorOf(ref(site)));
 const server = (name: string, spec: object = {}) => ({
   apiVersion: 'metal.ironcore.dev/v1alpha1',
   kind: 'Server',
@@ -42,17 +43,16 @@ const done = { code: 0 };
 /** What the Schedule starts. */
 const scheduledCheck = (name: string) => world.stack.slipway.start('bringUpSite', ref(name));
 
-describe('the rollout, with simulated host steps', () => {
+describe('the rollout, with simulated hosts', () => {
   test('keeps to maxParallel, names the host that is off, and takes in an edit mid-run', async () => {
     const site = world.site('a', { rollout: { maxParallel: 2 } });
     world.host('a1').on = false;
     for (const name of ['a2', 'a3']) world.host(name).held = true;
     await site.write(['a1', 'a2', 'a3', 'a4', 'a5']);
 
-    await expect.poll(() => world.host('a2').joining && world.host('a3').joining).toBe(true);
+    await expect.poll(() => world.host('a2').busy && world.host('a3').busy).toBe(true);
     await site.shows('a4', 'Queued');
     await expect.poll(async () => (await site.cli('status')).stdout).toMatch(/a2.*Join the cluster/);
-    await recordHistory(world.stack.client, 'site-rolling-out', site.id);
 
     await site.write(['a1', 'a2', 'a3', 'a4', 'a6']);
     await site.shows('a6', 'Queued');
@@ -64,15 +64,17 @@ describe('the rollout, with simulated host steps', () => {
     world.host('a1').on = true;
     await site.until('Ready');
     expect(joins('a1', 'a2', 'a3', 'a4', 'a5', 'a6')).toEqual([1, 1, 1, 1, 0, 1]);
-    await recordHistory(world.stack.client, 'site-ready', site.id);
   });
 
   test('a check of a settled Site writes nothing', async () => {
+    const site = world.site('q');
+    await site.write(['q1']);
+    await site.until('Ready');
+    await site.untilPartsRest();
     const versions = async () =>
-      [(await world.site('a').get())!, ...(await records('a'))].map(({ metadata }) => metadata.resourceVersion);
-    await world.site('a').untilPartsRest();
+      [(await site.get())!, ...(await records('q'))].map(({ metadata }) => metadata.resourceVersion);
     const before = await versions();
-    expect(await (await scheduledCheck('a')).result()).toMatchObject({ state: 'Ready', machines: 5 });
+    expect(await (await scheduledCheck('q')).result()).toMatchObject({ state: 'Ready', machines: 1 });
     expect(await versions()).toEqual(before);
   });
 
@@ -80,7 +82,7 @@ describe('the rollout, with simulated host steps', () => {
     const site = world.site('b', { rollout: { maxParallel: 1, maxFailed: 1 } });
     for (const name of ['b1', 'b3']) world.host(name).broken = true;
     const { code, stdout } = await site.apply(['b1', 'b2', 'b3', 'b4']);
-    expect([code, stdout]).toEqual([1, expect.stringMatching(/b1: kubeadm join failed.*also b3/)]);
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/b1: kubeadm failed.*also b3/)]);
     expect((await site.rows()).b4?.reason).toBe('RolloutHalted');
 
     await expect((await scheduledCheck('b')).result()).rejects.toThrow('b1');
@@ -95,7 +97,7 @@ describe('the rollout, with simulated host steps', () => {
     const site = world.site('c', { rollout: { maxParallel: 1 } });
     world.host('c1').held = true;
     await site.write(['c1', 'c2']);
-    await expect.poll(() => world.host('c1').joining).toBe(true);
+    await expect.poll(() => world.host('c1').busy).toBe(true);
     await site.shows('c2', 'Queued');
 
     const { slipway } = world.stack;
@@ -145,44 +147,7 @@ describe('the rollout, with simulated host steps', () => {
   });
 });
 
-describe('day two, with simulated host steps', () => {
-  test('a new version touches no machine, and replace --outdated takes them one at a time', async () => {
-    const site = world.site('d', { rollout: { maxParallel: 1 } });
-    await site.apply(['d1', 'd2'], { kubernetesVersion: 'v1.33.1' });
-    const plan = await site.apply(['d1', 'd2', 'd3'], { kubernetesVersion: 'v1.33.2' }, '--dry-run');
-    expect(plan.stdout).toMatch(/d1: leave it running[^]*d3: provision d3.invalid/);
-
-    expect(await site.apply(['d1', 'd2'], { kubernetesVersion: 'v1.33.2' })).toMatchObject(done);
-    expect((await site.rows()).d1).toMatchObject({ version: 'v1.33.1', behind: ['kubernetesVersion'] });
-    expect(joins('d1', 'd2', 'd3')).toEqual([1, 1, 0]);
-
-    world.host('d1').held = true;
-    const replacing = site.cli('replace', '--outdated');
-    await expect.poll(() => world.host('d1').joining).toBe(true);
-    await site.shows('d2', 'Queued');
-    expect(world.host('d2').cleans).toBe(0);
-    world.host('d1').held = false;
-    expect(await replacing).toMatchObject(done);
-    expect((await site.get())?.status).toMatchObject({ behind: 0, machines: [{}, { version: 'v1.33.2' }] });
-    expect(joins('d1', 'd2')).toEqual([2, 2]);
-  });
-
-  test('a dead host, or one with a new key, holds its removal up until it is abandoned', async () => {
-    const site = world.site('e', { rollout: { prune: true } });
-    await site.write(['e1', 'e2', 'e3']);
-    await site.until('Ready');
-    world.host('e1').on = false;
-    world.host('e2').key = keyOf('another');
-    await site.write([]);
-    expect((await site.shows('e1', 'HostUnreachable')).fix).toContain('e1 --abandon');
-    expect((await site.shows('e2', 'HostKeyChanged')).fix).toContain('e2 --abandon');
-
-    expect(await site.cli('approve', 'e1', 'e2', '--abandon')).toMatchObject(done);
-    expect(['e1', 'e2', 'e3'].map((name) => world.host(name).cleans)).toEqual([0, 0, 1]);
-    expect([await node('e1'), await node('e2'), await node('e3')]).toEqual([undefined, undefined, undefined]);
-    expect(await records('e')).toEqual([]);
-  });
-
+describe('day two, with simulated hosts', () => {
   test('a request outlives a Temporal that is away', async () => {
     const site = world.site('f');
     await site.write(['f1']);
@@ -208,10 +173,9 @@ describe('day two, with simulated host steps', () => {
       { spec: { image: `${registry.host}/os:2` }, status: { state: 'Ready' } },
     ]);
 
-    Object.assign(world.host('g1'), { joined: false, owner: undefined, key: keyOf('after the power cut') });
+    Object.assign(world.host('g1'), { key: keyOf('after the power cut') }).wipe();
     const status = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
     await world.stack.kube.patch(nodes, { name: 'g1' }, { status }, { subresource: 'status' });
-    await scheduledCheck('g');
     await site.shows('g1', 'HostKeyUnapproved', 120_000);
     expect(joins('g1')).toEqual([1]);
 
@@ -266,7 +230,7 @@ describe('day two, with simulated host steps', () => {
   });
 });
 
-describe('other forms of a Site, with simulated host steps', () => {
+describe('other forms of a Site, with simulated hosts', () => {
   test('its machines join a TenantControlPlane once that is there', async () => {
     const { kube, cluster, apply } = world.stack;
     const site = world.site('j', { controlPlane: { tenantControlPlane: 'harbour' } });

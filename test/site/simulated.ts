@@ -1,115 +1,58 @@
 /**
- * Sites whose host steps are SIMULATED: no host exists, and a "join" creates a Node object. Temporal, the API server,
- * the workflows, the watch, the commands and the Site's, tenant's and catalog's steps are the real ones.
+ * Sites whose hosts are SIMULATED at the SSH session. Temporal, the API server, the workflows, every step, the watch and
+ * the commands are the real ones.
  */
+import { createHash } from 'node:crypto';
+import { once, setMaxListeners } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { createCatalogActivities } from '../../activities/catalog/index.js';
-import { createNodeActivities, type Downloader, type NodeSource } from '../../activities/node/index.js';
+import { createNodeActivities, Downloader } from '../../activities/node/index.js';
 import {
   createSiteActivities,
   inClusterOfSite,
   siteMachineSource,
   siteTenantSource,
 } from '../../activities/site/index.js';
-import { asActivities, type StepContext } from '../../activities/steps.js';
 import { createTenantActivities } from '../../activities/tenant/index.js';
 import { activityQueue } from '../../api/lifecycles.js';
-import { nodes } from '../../api/node/objects.js';
-import type { SeenHost } from '../../api/node/index.js';
 import { isPaused } from '../../api/outcome.js';
-import { blocked, waiting } from '../../api/problem.js';
 import { sites } from '../../api/site/index.js';
 import { ContentCache } from '../../clients/cache.js';
+import { createDispatcher } from '../../clients/http.js';
 import { Kube, parseManifests, Stores } from '../../clients/kubernetes/index.js';
 import { OciClient } from '../../clients/oci/index.js';
-import type { SshLogin } from '../../clients/ssh/connect.js';
-import { startRegistry } from '../../sandbox/index.js';
+import { findProgram, startRegistry } from '../../sandbox/index.js';
+import { supervise } from '../../sandbox/process.js';
 import { writeKubeconfig } from '../../sandbox/kubeconfig.js';
 import { crdsText } from '../../starters/crds.js';
 import { watchSites } from '../../starters/watches/site.js';
 import { Watcher } from '../../starters/watches/watcher.js';
 import { chartToken, hasHelm } from '../support/chart.js';
 import { startStack } from '../support/stack.js';
+import { fakeSsh, simulatedHost, type SimulatedHost } from './fake-ssh.js';
 import { fileOf, secret, siteIn, siteManifest } from './sites.js';
-
-export interface SimulatedHost {
-  on: boolean;
-  key: string;
-  joins: number;
-  cleans: number;
-  owner?: string;
-  joined?: boolean;
-  /** Its join fails for good. */
-  broken?: boolean;
-  /** Its join lasts until this is unset. */
-  held?: boolean;
-  joining?: boolean;
-}
 
 /** A Schedule fires by the wall clock, so any shorter interval would now and then put a check into the middle of a test. */
 const checkMs = 10 * 365 * 86_400_000;
 
-export const keyOf = (text: string) => `ssh-ed25519 ${Buffer.from(text).toString('base64')}`;
+export const MISSING_VERSION = 'v1.34.404';
 
-function simulatedSteps(source: NodeSource, cluster: Kube, hostAt: (address: string) => SimulatedHost) {
-  async function reach(seen: SeenHost, login: SshLogin, signal: AbortSignal) {
-    const host = hostAt(login.host);
-    if (!host.on) throw waiting('HostUnreachable', `${login.host} does not answer`);
-    if (login.hostKeys.length === 0) await source.record(seen, { type: 'hostKey', key: host.key }, signal);
-    else if (!login.hostKeys.includes(host.key)) throw blocked('HostKeyChanged', `${login.host} shows another key`);
-    return host;
-  }
-  const install = async (seen: SeenHost, { signal }: StepContext) => {
-    await source.describe(seen, signal);
-    await source.record(seen, { type: 'progress', finished: [] }, signal);
-    return [];
+/** A mirror whose every file holds its own path. */
+async function startMirror() {
+  const server = createServer(({ url = '' }, response) => {
+    const file = url.replace(/\.sha256(sum)?$/, '').replace(/runc\.\w+$/, 'runc');
+    if (url.includes(MISSING_VERSION)) response.writeHead(404).end();
+    else response.end(url.includes('.sha256') ? createHash('sha256').update(file).digest('hex') : file);
+  }).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    stop: () => server.close().closeAllConnections(),
   };
-
-  return asActivities({
-    async claimHost(seen: SeenHost, { signal }: StepContext) {
-      const { login, owner } = await source.describe(seen, signal);
-      const host = await reach(seen, login, signal);
-      await source.record(seen, { type: 'claiming' }, signal);
-      host.owner = owner.id;
-      await source.record(seen, { type: 'progress', finished: host.joined ? ['join'] : [] }, signal);
-      return { phases: host.joined ? [] : ['os', 'binaries', 'runtime'], joinAttempt: 1 };
-    },
-    prepareOperatingSystem: install,
-    installKubernetes: install,
-    installContainerRuntime: install,
-
-    async joinCluster({ host: seen }: { host: SeenHost }, { signal }: StepContext) {
-      const { login, spec } = await source.describe(seen, signal);
-      const host = await reach(seen, login, signal);
-      if (!host.joined) {
-        host.joining = true;
-        while (host.held && !signal.aborted) await new Promise((resolve) => setTimeout(resolve, 50));
-        host.joining = false;
-        signal.throwIfAborted();
-        host.joins++;
-        if (host.broken) throw blocked('JoinFailed', 'kubeadm join failed (simulated)');
-        const status = {
-          conditions: [{ type: 'Ready', status: 'True' }],
-          nodeInfo: { kubeletVersion: spec.kubernetesVersion },
-        };
-        await cluster.delete(nodes, { name: spec.name });
-        await cluster.create(nodes, { apiVersion: 'v1', kind: 'Node', metadata: { name: spec.name }, status });
-        host.joined = true;
-      }
-      await source.record(seen, { type: 'joined', failedCommands: [] }, signal);
-      return { state: 'joined', failedCommands: [] };
-    },
-
-    async cleanHost(seen: SeenHost, { signal }: StepContext) {
-      await source.record(seen, { type: 'cleaning' }, signal);
-      const access = await source.access(seen, signal);
-      const host = access && (await reach(seen, access.login, signal));
-      if (host?.owner) Object.assign(host, { owner: undefined, joined: false, cleans: host.cleans + 1 });
-      await source.record(seen, { type: 'released' }, signal);
-    },
-  });
 }
 
 export type Simulation = Awaited<ReturnType<typeof startSimulation>>;
@@ -136,20 +79,29 @@ export async function startSimulation() {
   const kube = await Kube.fromEnvironment({ KUBECONFIG });
 
   const hosts = new Map<string, SimulatedHost>();
-  const hostAt = (address: string) => {
-    if (!hosts.has(address)) hosts.set(address, { on: true, key: keyOf(address), joins: 0, cleans: 0 });
-    return hosts.get(address)!;
-  };
-  const scan = async ({ host }: { host: string }) => {
-    if (!hostAt(host).on) throw waiting('HostUnreachable', `${host} does not answer`);
-    return hostAt(host).key;
-  };
+  const hostAt = (address: string) => hosts.get(address) ?? hosts.set(address, simulatedHost(address)).get(address)!;
+  const ssh = fakeSsh(stack.kube, hostAt);
+  const mirror = await startMirror();
+  const signer = supervise({
+    program: await findProgram('kube-controller-manager'),
+    args: [
+      `--kubeconfig=${stack.cluster.kubeconfig}`,
+      '--controllers=bootstrapsigner',
+      '--leader-elect=false',
+      '--secure-port=0',
+      '--kube-api-qps=200',
+    ],
+    logFile: join(stack.dir, 'kube-controller-manager.log'),
+  });
 
   const ended = new AbortController();
+  setMaxListeners(0, ended.signal);
   const stores = new Stores(kube, { signal: ended.signal, onError: console.warn });
   const source = siteMachineSource(kube, (ref) => [stores.of(sites).get(ref) ?? []].flat().some(isPaused));
+  const cache = new ContentCache({ dir: join(stack.dir, 'images') });
+  const dispatcher = createDispatcher({});
   const oci = new OciClient({
-    cache: new ContentCache({ dir: join(stack.dir, 'images') }),
+    cache,
     dockerConfigDir: stack.env.DOCKER_CONFIG,
   });
   const catalogCrds = parseManifests(Buffer.from(crdsText(['catalog'])), 'the catalog CRDs');
@@ -160,16 +112,18 @@ export async function startSimulation() {
     taskQueue: activityQueue('site'),
     maxHeartbeatThrottleInterval: '1s',
     activities: {
-      ...createSiteActivities({ kube, namespaces: [], catalogCrds, scan }),
+      ...createSiteActivities({ kube, namespaces: [], catalogCrds, checkMs, ...ssh }),
       ...createTenantActivities({ source: siteTenantSource(kube) }),
       ...createCatalogActivities({ oci, clusterOf: inClusterOfSite(kube) }),
-      ...createNodeActivities({ source, downloader: {} as Downloader }),
-      ...simulatedSteps(source, stack.kube, hostAt),
+      ...createNodeActivities({ source, downloader: new Downloader(cache, dispatcher), ...ssh }),
     },
   });
   const running = worker.run();
   const watching = { runs: await stack.slipway.runs(), signal: ended.signal, sweepMs: 5000, warn: console.warn };
-  void new Watcher(watchSites(stores, checkMs), { lifecycle: 'site', ...watching }).run();
+  void new Watcher(watchSites({ stores, signal: ended.signal }, { kube, checkMs }), {
+    lifecycle: 'site',
+    ...watching,
+  }).run();
 
   /** A machine's address follows from its name, and is never dialled. */
   const machine = (name: string, more: object = {}) => ({
@@ -184,10 +138,13 @@ export async function startSimulation() {
     workflowWorker,
     machine,
     host: (name: string) => hostAt(`${name}.invalid`),
+    /** Gives a machine's host a second address. */
+    alias: (address: string, name: string) => hosts.set(address, hostAt(`${name}.invalid`)),
     site(name: string, base: object = {}) {
       const manifest = (machines: (string | object)[], spec: object = {}) =>
         siteManifest(name, {
           controlPlane: { kubeconfigSecret: { name: 'admin' } },
+          hosts: { component: { host: mirror.url } },
           machines: machines.map((each) => (typeof each === 'string' ? machine(each) : each)),
           ...base,
           ...spec,
@@ -204,7 +161,15 @@ export async function startSimulation() {
       ended.abort();
       worker.shutdown();
       await running;
-      await Promise.all([connection.close(), kube.close(), oci.close(), registry.stop()]);
+      await Promise.all([
+        connection.close(),
+        kube.close(),
+        oci.close(),
+        dispatcher.destroy(),
+        registry.stop(),
+        signer.kill(),
+      ]);
+      mirror.stop();
       await stack.stop();
     },
   };

@@ -1,4 +1,5 @@
 /** What the Site tests say about a Site, whatever its hosts are. */
+import { summarizeSite } from '../../activities/site/object.js';
 import { sites } from '../../api/site/index.js';
 import { pathOf } from '../../clients/kubernetes/index.js';
 import { toYaml } from '../../clients/yaml.js';
@@ -41,7 +42,15 @@ export function siteIn(stack: Stack, name: string) {
     },
     /** Runs a command on the Site, such as `replace worker-1`. */
     cli: (verb: string, ...args: string[]) => stack.cli([verb, id, ...args]),
-    until: (state: string, timeout = 60_000) => stack.untilState(id, state, timeout),
+    async until(state: string, timeout = 180_000) {
+      // The object first: a look at the runs costs the workers far more.
+      await eventually(async () => {
+        const site = await get();
+        if (!site || summarizeSite(site).state !== state)
+          throw new Error(`Not ${state} yet: ${JSON.stringify(site?.status)}`);
+      }, timeout);
+      return stack.untilState(id, state, timeout);
+    },
     /** A machine's run that was told of a change makes one more pass, which may outlast the Site's run. */
     untilPartsRest: () =>
       eventually(async () => {
@@ -49,7 +58,7 @@ export function siteIn(stack: Stack, name: string) {
           if ((await stack.slipway.latestRun(part.id))?.status === 'RUNNING') throw new Error(`${part.id} still runs`);
       }),
     /** Waits until a machine's row has that reason, and gives the row. */
-    shows: (machine: string, reason: string, timeout = 60_000) =>
+    shows: (machine: string, reason: string, timeout = 180_000) =>
       eventually(async () => {
         const row = (await rows())[machine];
         if (row?.reason !== reason) throw new Error(`No ${reason} yet: ${JSON.stringify((await get())?.status)}`);

@@ -1,30 +1,33 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { spawnCli } from '../support/stack.js';
+import { spawnCli, type Stack } from '../support/stack.js';
 import type { SiteLab } from './lab.js';
 
-const STAGES = [
+export const JOIN_STAGES = [
   'Check the Site',
   'Install the Kubernetes programs',
   'Install the container runtime',
   'Join the cluster',
 ];
 
-interface Onlookers {
+interface Fire {
+  /** Words in the command's output. The worker is killed at a seeded moment after each, or after a later one. */
+  stages: string[];
+  input?: string;
   onOutput?: (text: string) => void;
   onKill?: (pid: number) => void;
 }
 
-/** One `slipway apply`, during which the worker is killed and started again at a seeded moment of each stage. */
-export async function applyUnderFire({ stack, file }: SiteLab, name: string, { onOutput, onKill }: Onlookers = {}) {
-  let worker = await stack.startWorker('site');
-  const apply = spawnCli(['apply', '-f', '-', '--timeout', '12m'], stack.env, file(name));
-  if (onOutput) for (const stream of [apply.child.stdout, apply.child.stderr]) stream.on('data', onOutput);
+/** Runs one command, during which the Site's worker is killed and started again. */
+export async function underFire(stack: Stack, args: string[], { stages, input, onOutput, onKill }: Fire) {
+  let worker = stack.workers.find((each) => !each.hasEnded()) ?? (await stack.startWorker('site'));
+  const command = spawnCli([...args, '--timeout', '15m'], stack.env, input);
+  if (onOutput) for (const stream of [command.child.stdout, command.child.stderr]) stream.on('data', onOutput);
   let kills = 0;
-  const waits = fc.sample(fc.noBias(fc.nat(1500)), { seed: 8, numRuns: STAGES.length });
-  const hasEnded = () => apply.child.exitCode !== null;
+  const waits = fc.sample(fc.noBias(fc.nat(1500)), { seed: 8, numRuns: stages.length });
+  const hasEnded = () => command.child.exitCode !== null;
   for (const [index, waitMs] of waits.entries()) {
-    const hasBegun = () => STAGES.slice(index).some((stage) => apply.output().includes(stage));
+    const hasBegun = () => stages.slice(index).some((stage) => command.output().includes(stage));
     while (!hasBegun() && !hasEnded()) await sleep(50);
     await sleep(waitMs);
     if (hasEnded()) break;
@@ -33,5 +36,9 @@ export async function applyUnderFire({ stack, file }: SiteLab, name: string, { o
     onKill?.(worker.pid);
     worker = await stack.startWorker('site');
   }
-  return { ...(await apply.ended), kills };
+  return { ...(await command.ended), kills };
+}
+
+export function applyUnderFire({ stack, file }: SiteLab, name: string, onlookers: Partial<Fire> = {}) {
+  return underFire(stack, ['apply', '-f', '-'], { stages: JOIN_STAGES, input: file(name), ...onlookers });
 }

@@ -17,15 +17,17 @@ import { watchSites } from '../../starters/watches/site.js';
 import type { LifecycleParts, WorkerContext } from '../context.js';
 
 /** A Site's queue has its own steps, and those of the lifecycles that its parts go through. */
-export async function site({ settings, cluster, oci, cache }: WorkerContext): Promise<LifecycleParts> {
+export async function site({ settings, cluster, oci, cache, signal }: WorkerContext): Promise<LifecycleParts> {
   const { kube, stores } = await cluster();
   const dispatcher = createDispatcher({ caFile: settings.caFile });
   const stored = stores.of(sites);
   const paused = (ref: NamespacedRef): boolean => [stored.get(ref) ?? []].flat().some(isPaused);
   const catalogCrds = parseManifests(Buffer.from(crdsText(['catalog'])), 'the catalog CRDs');
+  const checkMs = settings.siteCheckInterval;
+  const namespaces = settings.namespaces.length > 0 ? settings.namespaces : undefined;
   return {
     activities: {
-      ...createSiteActivities({ kube, namespaces: settings.namespaces, catalogCrds }),
+      ...createSiteActivities({ kube, namespaces: settings.namespaces, catalogCrds, checkMs }),
       ...createTenantActivities({ source: siteTenantSource(kube) }),
       ...createNodeActivities({
         source: siteMachineSource(kube, paused),
@@ -33,7 +35,7 @@ export async function site({ settings, cluster, oci, cache }: WorkerContext): Pr
       }),
       ...createCatalogActivities({ oci, clusterOf: inClusterOfSite(kube) }),
     },
-    watch: watchSites(stores, settings.siteCheckInterval),
+    watch: watchSites({ stores, signal }, { kube, namespaces, checkMs }),
     close: () => dispatcher.destroy(),
   };
 }

@@ -1,5 +1,5 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { CancellationScope, getExternalWorkflowHandle, isCancellation, sleep, startChild } from '@temporalio/workflow';
+import { CancellationScope, getExternalWorkflowHandle, startChild } from '@temporalio/workflow';
 import { workflowQueue } from '../../api/lifecycles.js';
 import { shorten, type RunRequest, type Seen } from '../../api/runs.js';
 import { searchAttributesFor } from './display.js';
@@ -32,33 +32,4 @@ export function tell(id: string, seen?: Partial<Seen>): Promise<void> {
   return getExternalWorkflowHandle(id)
     .signal(changed, seen)
     .catch(() => undefined);
-}
-
-/** Child runs whose outcome is read from Kubernetes, so that only their ending matters here. */
-export class Children {
-  readonly #open = new Set<string>();
-  /** Counts the children that have ended. */
-  ended = 0;
-
-  get ids(): string[] {
-    return [...this.#open];
-  }
-
-  /** Starts the run, or tells it of a change if it is being followed already. */
-  start(request: RunRequest): void {
-    if (this.#open.has(request.id)) {
-      void tell(request.id);
-      return;
-    }
-    this.#open.add(request.id);
-    const scope = CancellationScope.current();
-    void runChild(request)
-      // One that ends without leaving a record, as when it is terminated, is started again: not in a tight loop.
-      .catch((error: unknown) => (isCancellation(error) && scope.consideredCancelled ? undefined : sleep(1000)))
-      .catch(() => undefined)
-      .finally(() => {
-        this.#open.delete(request.id);
-        this.ended++;
-      });
-  }
 }

@@ -4,6 +4,7 @@ import {
   isCancellation,
   proxyActivities,
   setHandler,
+  sleep,
   type ActivityFunctionWithOptions,
   type ActivityInterfaceFor,
 } from '@temporalio/workflow';
@@ -62,6 +63,7 @@ export class Run<S extends Seen = Seen> {
   #stuck = false;
   #passStartedAt = 0;
   #restarts = 0;
+  #partChanges = 0;
   #dirty = false;
   #paused = false;
   #seen?: S;
@@ -74,6 +76,10 @@ export class Run<S extends Seen = Seen> {
     this.#report = report;
     this.#progress = { id: request.id, state: 'running', step: 'Start', steps: [], attempt: 1 };
     setHandler(changed, (notice) => {
+      if (notice?.onlyParts) {
+        this.#partChanges++;
+        return;
+      }
       this.#dirty = true;
       this.#endWaits();
       if (notice) this.#notice = notice;
@@ -93,6 +99,11 @@ export class Run<S extends Seen = Seen> {
   /** Something has changed since this pass began, so another will follow. */
   get dirty(): boolean {
     return this.#dirty;
+  }
+
+  /** Counts the times that a watch has seen one of the object's parts change. */
+  get partChanges(): number {
+    return this.#partChanges;
   }
 
   /** Notes what the pass has read: problems are reported on it. A paused object ends the pass here. */
@@ -140,6 +151,27 @@ export class Run<S extends Seen = Seen> {
     } finally {
       this.#waiting.delete(scope);
     }
+  }
+
+  /**
+   * Sleeps until `isAwake` holds, something changes, or the step stops failing with the wait's problem. The step must
+   * only read, since it is not waited for.
+   */
+  async sleep<Input>(activity: Activity<Input, void>, input: Input, wait: Wait, isAwake: () => boolean): Promise<void> {
+    const scope = new CancellationScope();
+    const options = { ...optionsOf(wait), taskQueue: this.#taskQueue, cancellationType: 'TRY_CANCEL' } as const;
+    let hasEnded = false;
+    void scope
+      .run(() =>
+        activity
+          .executeWithOptions(options, [input, wait.problem] as unknown as [Input])
+          // Whatever went wrong, the next step finds it out. That must not come at once.
+          .catch(() => sleep(wait.backoff.initialMs)),
+      )
+      .catch(() => undefined)
+      .then(() => (hasEnded = true));
+    await condition(() => hasEnded || this.#dirty || this.#paused || isAwake());
+    scope.cancel();
   }
 
   #endWaits(): void {

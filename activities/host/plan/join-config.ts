@@ -1,4 +1,5 @@
 import type { HostSpec } from '../../../api/node/host.js';
+import type { Taint } from '../../../api/node/objects.js';
 import { toYaml } from '../../../clients/yaml.js';
 import { SUCCESS_FILE, type CloudConfig } from './cloud-config.js';
 import { criSocketOf } from './containerd.js';
@@ -13,7 +14,12 @@ export interface Invitation {
 const PATH = '/run/kubeadm/kubeadm-join-config.yaml';
 
 /** The bootstrap data that Cluster API would write for a worker. */
-export function cloudConfigFor(spec: HostSpec, invitation: Invitation, inUserNamespace: boolean): CloudConfig {
+export function cloudConfigFor(
+  spec: HostSpec,
+  invitation: Invitation,
+  inUserNamespace: boolean,
+  taints?: Taint[],
+): CloudConfig {
   const { endpoint, token, caCertHashes } = invitation;
   const minor = Number(spec.kubernetesVersion.split('.')[1]);
   const content = toYaml({
@@ -23,6 +29,7 @@ export function cloudConfigFor(spec: HostSpec, invitation: Invitation, inUserNam
     nodeRegistration: {
       name: spec.name,
       criSocket: criSocketOf(spec),
+      taints,
       // A container shows neither the kernel's configuration nor all of its cgroups.
       ignorePreflightErrors: inUserNamespace ? ['SystemVerification'] : undefined,
     },

@@ -1,7 +1,7 @@
 /** Says how an attempt to join ended. The output of the user's commands may hold secrets, so it stays on the host. */
 import { blocked, type Problem } from '../../../api/problem.js';
 import { shorten } from '../../../api/runs.js';
-import { TIMED_OUT } from '../../../clients/ssh/jobs.js';
+import { TIMED_OUT } from '../../../clients/ssh/session.js';
 import { JOIN_BEGINS, JOIN_LABEL, type LedgerEntry } from './join-script.js';
 
 export interface EndedAttempt {

@@ -4,7 +4,9 @@ cluster:
 namespaced:
   - { apiGroups: [slipway.dev], resources: [sites], verbs: [get, list, watch, patch] }
   - { apiGroups: [slipway.dev], resources: [sites/status], verbs: [get, patch] }
-  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, patch, delete] }
+  - { apiGroups: [slipway.dev], resources: [sitemachines], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [slipway.dev], resources: [sitemachines/status], verbs: [update] }
+  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, delete] }
   - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
   - { apiGroups: [metal.ironcore.dev], resources: [serverbootconfigurations], verbs: [list, create, patch, delete] }

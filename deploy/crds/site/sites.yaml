@@ -39,7 +39,7 @@ spec:
                     - rule: >-
                         !has(self.tenantControlPlane) || !(has(self.endpoint) || has(self.dialAddress) || has(self.podCidrs)
                         || has(self.serviceCidrs) || has(self.dnsServiceIPs) || has(self.clusterDomain) || has(self.cgroupDriver)
-                        || has(self.kubeletPatches) || has(self.addons))
+                        || has(self.kubeletPatches) || has(self.addons) || has(self.takeOver))
                       message: a TenantControlPlane has its own settings
                   properties:
                     kubeconfigSecret:
@@ -57,6 +57,9 @@ spec:
                                 '"' + self + '" must be a name such as edge-1, without a namespace: lower-case letters and digits, with - or . between them'
                         key: { type: string, default: value }
                     tenantControlPlane: *name
+                    takeOver:
+                      type: boolean
+                      description: "Replace kubeadm's settings and add-ons also where slipway did not make them. Default: false."
                     endpoint:
                       {
                         type: string,
@@ -105,7 +108,7 @@ spec:
                       message: must be a whole version, such as v1.34.3
                       messageExpression: >-
                         '"' + self + '" must be a whole version with three numbers, such as v1.34.3'
-                  description: "A whole version, such as v1.34.3, for machines provisioned from now on. Default: the control plane's."
+                  description: "A whole version, such as v1.34.3, for machines that join or are upgraded. Default: the control plane's."
                 machines:
                   type: array
                   maxItems: 1500
@@ -204,6 +207,23 @@ spec:
                         default: 1,
                         description: With more failed machines no further one starts.,
                       }
+                    maxUnavailable:
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                        - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                          message: must be a count from 1, without quotes, or a percentage such as 10%
+                      description: 'The most machines out of service at once, those that are down included. Default: 1.'
+                    upgrade:
+                      type: string
+                      enum: [Manual, Automatic]
+                      description: 'With Automatic, a new version starts the upgrade. Default: Manual.'
+                    drainTimeout:
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations:
+                        - rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                          message: must be a duration above zero, such as 30m
+                      description: 'Past it, the machine goes back into service and the operation fails. Default: none.'
                     prune:
                       {
                         type: boolean,
@@ -244,6 +264,7 @@ spec:
                       {
                         <<: *told,
                         name: { type: string },
+                        phase: { type: string },
                         version: { type: string },
                         behind: *strings,
                         offeredHostKey: { type: string },

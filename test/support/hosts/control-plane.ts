@@ -24,8 +24,10 @@ export const GUEST_KUBELET = {
 
 export type ControlPlane = Awaited<ReturnType<typeof startControlPlane>>;
 
-export async function kubernetesVersion() {
-  return (await run(await findProgram('kubeadm'), ['version', '-o', 'short'])).stdout.trim().replace(/[-+].*/, '');
+export async function kubernetesVersion(kubeadm?: string) {
+  return (await run(kubeadm ?? (await findProgram('kubeadm')), ['version', '-o', 'short'])).stdout
+    .trim()
+    .replace(/[-+].*/, '');
 }
 
 /** A real API server that signs kubelets' certificates. It is bare until `makeJoinable` has run kubeadm's phases. */

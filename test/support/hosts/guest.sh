@@ -2,6 +2,7 @@
 # Usage: guest.sh ROOT LINK ADDRESS
 # Boots systemd from ROOT in namespaces of its own, plugged into the bridge of the current network namespace, and prints
 # the process id of its init. When standard input closes, the power is cut: a test that dies leaves no guest behind.
+# It exits with 3 if the guest asks for a reboot.
 set -euo pipefail
 export root=$1
 link=$2 address=$3
@@ -78,4 +79,5 @@ until pgrep -P "$launcher"; do
   kill -0 "$launcher"
   sleep 0.02
 done
-read -r _ || true
+# An init that ends by itself was asked to reboot.
+while read -r -t 0.3 _ || (($? > 128)); do kill -0 "$launcher" 2>/dev/null || exit 3; done

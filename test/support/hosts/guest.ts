@@ -30,6 +30,8 @@ export async function startGuest(network: TestNetwork, shared?: Credentials) {
     root,
     /** Public keys, as `type base64`. */
     hostKeys: [] as string[],
+    /** How often it has rebooted by itself. */
+    reboots: 0,
 
     /** Runs a script as the guest's root without going through SSH, and returns what it printed. */
     async sh(script: string, ...args: string[]) {
@@ -43,6 +45,11 @@ export async function startGuest(network: TestNetwork, shared?: Credentials) {
       // Detached, so that Ctrl-C leaves the launcher alive to clean up when its input closes.
       const child = spawn('nsenter', network.inside(...script), { stdio: ['pipe', 'pipe', 'inherit'], detached: true });
       launcher = child;
+      child.once('exit', (code) => {
+        if (code !== 3) return;
+        guest.reboots++;
+        guest.powerOn().catch(() => undefined);
+      });
       child.stdout.once('data', (line) => (init = String(line).trim()));
       await awaitSsh(plug.address, plug.port, () => child.exitCode === null);
       // Until the boot is over, only root may log in.

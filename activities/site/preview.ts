@@ -1,0 +1,116 @@
+/** What a run over a Site would do, for `--dry-run`. It writes nothing and reaches no host. */
+import { keyOf, secrets } from '../../api/kubernetes.js';
+import { nodeAddresses } from '../../api/node/host.js';
+import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
+import type { Site } from '../../api/site/index.js';
+import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
+import { planTenant } from '../tenant/repair.js';
+import { checkSite, type IsComing } from './checks.js';
+import { describeCluster, describeForRepair } from './control-plane.js';
+import { configMapsOf, refOfSite } from './object.js';
+import { dueOn } from './plan/due.js';
+import { planSite, type MachinePlan } from './plan/planner.js';
+import { behindIn, type SiteView } from './plan/view.js';
+import { survey } from './survey.js';
+
+export interface Plan {
+  plan: string[];
+  /** What would stop the run, or hold it up until a person acts. */
+  error?: ProblemFacts;
+}
+
+export async function previewSite(site: Site, kube: Kube, isComing: IsComing): Promise<Plan> {
+  const { signal } = new AbortController();
+  const { catalogs = [] } = site.spec;
+  const { plan, error, reached } = await previewControlPlane(site, kube, isComing, signal);
+  const found = await survey(kube, site, { signal, hold: reached ? undefined : 'Checks', catalogsWritten: false });
+  const lines = [
+    ...plan,
+    ...previewMachines(found),
+    ...configMapsOf(site).map((name) => `manifests: apply those in ConfigMap ${name}`),
+    ...catalogs.map(({ name, image }) => `catalog ${name}: publish ${image}`),
+    ...(site.status?.catalogs ?? [])
+      .filter((row) => !catalogs.some(({ name }) => name === row.name))
+      .map(({ name }) => `catalog ${name}: remove`),
+  ];
+  const problem = error ?? (reached ? found.problem : undefined);
+  return { plan: problem?.kind === 'blocked' ? [] : lines, error: problem };
+}
+
+async function previewControlPlane(
+  site: Site,
+  kube: Kube,
+  isComing: IsComing,
+  signal: AbortSignal,
+): Promise<Plan & { reached?: boolean }> {
+  const ref = refOfSite(site);
+  const { controlPlane } = site.spec;
+  const { kubeconfigSecret, tenantControlPlane = '' } = controlPlane ?? {};
+  const [kind, name] = kubeconfigSecret ? [secrets, kubeconfigSecret.name] : [tenantControlPlanes, tenantControlPlane];
+  try {
+    await checkSite(kube, site, [], isComing);
+    if (!controlPlane) return { plan: [] };
+    if (isComing(kind, { ...ref, name }) && !(await kube.get(kind, { ...ref, name })))
+      return { plan: [`control plane: make it joinable, once ${kind.kind} ${keyOf({ ...ref, name })} is applied`] };
+
+    const description = await (kubeconfigSecret
+      ? describeForRepair(kube, site, { signal, dryRun: true })
+      : describeCluster(kube, ref, controlPlane));
+    return { plan: (await planTenant(description, signal)).map((line) => `control plane: ${line}`), reached: true };
+  } catch (error) {
+    if (!isProblem(error)) throw error;
+    // Every new TenantControlPlane is in this state, and leaves it unaided.
+    if (error.facts.reason === 'ControlPlaneNotReady') return { plan: [`wait: ${explain(error.facts)}`] };
+    return { plan: [], error: error.facts };
+  }
+}
+
+export function previewMachines(site: SiteView): string[] {
+  return planSite(site).machines.flatMap((plan) => {
+    const boot = plan.wanted?.boot;
+    const isNew = boot && boot.image !== plan.machine?.status?.bootImage;
+    const offer = isNew ? `offer ${boot.image} to Server ${boot.server} at its next boot` : undefined;
+    // An automatic upgrade lets a reboot that was asked for go first.
+    const next = plan.due?.type === 'Reboot' && dueOn({ ...plan, request: undefined }, site);
+    const later = next && next.type === 'Upgrade' && lineOf({ ...plan, due: next }, site);
+    return [offer, lineOf(plan, site), later].flatMap((line) => (line ? `machine ${plan.name}: ${line}` : []));
+  });
+}
+
+function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
+  const { due, wanted, node, machine } = plan;
+  if (plan.unreadable) return `leave it alone. ${plan.unreadable}`;
+  if (plan.progress === 'failed') return 'leave it failed, until `slipway sync`';
+  const version = site.cluster?.kubernetesVersion ?? site.site.spec.kubernetesVersion ?? "the control plane's version";
+  switch (due?.type) {
+    case 'Join':
+      return firstStep(plan);
+    case 'Recover':
+      return 'provision it again, if it has come back blank';
+    case 'Upgrade':
+      return `drain and upgrade to ${version}`;
+    case 'Reboot':
+      return 'drain and reboot';
+    case 'Replace':
+      return `${due.abandon ? 'delete its Node' : 'drain, reset'} and provision ${wanted?.ssh.address}`;
+    case 'Remove':
+      return machine?.status?.host && !due.abandon ? 'drain and remove' : 'remove, without touching its host';
+    case undefined:
+  }
+  if (!wanted) return plan.progress === 'removed' ? undefined : 'drain and remove, after `slipway approve`';
+  const behind = behindIn(plan, site);
+  if (behind.includes('address')) return 'leave it running, and behind, until `slipway replace`';
+  if (behind.includes('kubernetesVersion')) return 'leave it running, and behind, until `slipway upgrade`';
+  return machine && node === null ? 'its Node is gone' : undefined;
+}
+
+function firstStep({ wanted, node }: MachinePlan): string {
+  const address = wanted?.ssh.address ?? '';
+  if (!node) return `provision ${address}`;
+  const own = nodeAddresses({ address, internalAddress: wanted?.internalAddress });
+  const known = (node.status?.addresses ?? []).filter(({ type }) => type === 'InternalIP').map((each) => each.address);
+  return own.length > 0 && known.length > 0 && !own.some((each) => known.includes(each))
+    ? `provision ${address}, although a Node of this name is at ${known.join(', ')}`
+    : `adopt ${address}, which has joined already`;
+}

@@ -1,0 +1,66 @@
+/** A plan as the Site's status. Pure. */
+import { outcomeOf, type NewOutcome } from '../../api/outcome.js';
+import type { ProblemFacts } from '../../api/problem.js';
+import type { PartRow, Round, SiteResult, SiteStatus } from '../../api/site/index.js';
+import type { Plan } from './plan/planner.js';
+import { machineRows } from './plan/rows.js';
+import { problemOfRows } from './rows.js';
+import type { Survey } from './survey.js';
+
+export interface Verdict {
+  rows: SiteStatus;
+  outcome: NewOutcome;
+  /** What holds the Site up, if no machine is being worked on. */
+  problem?: ProblemFacts;
+  /** If nothing is left to do. */
+  result?: SiteResult;
+}
+
+export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
+  const { site, catalogs, controlPlane } = survey;
+  const machines = machineRows(plan.machines, survey);
+  const ready = machines.filter(({ state }) => state === 'Ready').length;
+  const behind = machines.filter((row) => row.behind).length;
+  const rows = {
+    machines,
+    catalogs,
+    ready: `${ready}/${machines.length}`,
+    behind,
+    ...(controlPlane && { controlPlane }),
+  };
+
+  // Until the control plane is joinable, its own row says best what is wrong with it.
+  const clusterProblem = survey.problem?.kind === 'blocked' || !round.hold ? survey.problem : undefined;
+  const parts = [controlPlane ?? site.status?.controlPlane ?? [], machines, catalogs].flat();
+  const problem = round.problem ?? clusterProblem ?? problemOfParts(parts, round, plan);
+  const { inputs } = round.site;
+  if (problem) return { rows, outcome: outcomeOf(problem, inputs), problem };
+
+  const message = `${ready} of ${machines.length} machines are Ready`;
+  const isDone = round.contentDone && ready === machines.length && catalogs.every(({ state }) => state === 'Ready');
+  if (isDone && !round.site.tearingDown) {
+    const result = { state: 'Ready', machines: ready, behind, catalogs: catalogs.length } as const;
+    return { rows, outcome: { state: 'Ready', reason: 'SiteReady', message, inputs }, result };
+  }
+  // A check of a settled Site leaves its outcome alone until it has found something.
+  const old = site.status?.outcome;
+  const isCheck =
+    !round.contentDone &&
+    old?.inputs === inputs &&
+    old.state !== 'Working' &&
+    plan.machines.every(({ progress }) => progress !== 'working');
+  return { rows, outcome: isCheck ? old : { state: 'Working', reason: 'RollingOut', message, inputs } };
+}
+
+/** A failure ends the run only when nothing else can move. Until then the Site tells what it waits for. */
+function problemOfParts(rows: PartRow[], { contentDone }: Round, { machines, halted }: Plan): ProblemFacts | undefined {
+  const has = (...wanted: string[]): boolean => machines.some(({ progress }) => wanted.includes(progress));
+  if (has('working')) return undefined;
+  const inState = (...states: string[]): PartRow[] => rows.filter(({ state }) => states.includes(state));
+  const stalled = problemOfRows(inState('Waiting', 'Retrying'));
+  const failed = contentDone && !has('stuck') ? problemOfRows(inState('Failed')) : undefined;
+  // A Node that somebody has cordoned is in no trouble, and yet leaves no room.
+  const staged = new Set(machines.filter(({ progress }) => progress === 'staged').map(({ name }) => name));
+  const full = contentDone ? problemOfRows(inState('Pending').filter(({ name }) => staged.has(name))) : undefined;
+  return (halted ? (failed ?? stalled) : (stalled ?? failed)) ?? full;
+}

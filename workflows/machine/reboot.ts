@@ -1,0 +1,23 @@
+import type { NodeHealth } from '../../api/node/index.js';
+import type { SeenMachine } from '../../api/site/machine.js';
+import type { Provisioner } from './provision.js';
+import { steps, type MachineRun } from './steps.js';
+
+export async function rebootMachine(
+  run: MachineRun,
+  machine: SeenMachine,
+  provisioner: Provisioner,
+): Promise<NodeHealth> {
+  await run.step('Wait for the host', steps.awaitHost, machine);
+  if (!machine.begun) {
+    const needs = await run.step('Check the host', steps.checkMachine, machine);
+    if (needs) await run.step('Fetch the programs', steps.fetchDownloads, { host: machine, needs });
+    await run.step('Wait for its turn', steps.awaitTurn, machine);
+    await run.step('Drain the Node', steps.drainNode, machine);
+  }
+  if (!machine.begun || machine.phase === 'Rebooting')
+    await run.step('Reboot the host', steps.rebootHost, { host: machine, id: machine.operationId });
+  if (machine.runsFromMemory) await provisioner.provision(run, machine);
+  await run.step('Wait for the Node', steps.awaitNode, machine);
+  return run.step('Uncordon the Node', steps.uncordonNode, machine);
+}

@@ -1,0 +1,13 @@
+import type { SeenMachine } from '../../api/site/machine.js';
+import { steps, type MachineRun } from './steps.js';
+
+/** A host that is not this machine's, and a Node that is not that host's, are left as they are. */
+export async function removeMachine(run: MachineRun, machine: SeenMachine): Promise<undefined> {
+  if (!machine.begun) {
+    await run.step('Check the host', steps.checkMachine, machine);
+    await run.step('Wait for its turn', steps.awaitTurn, machine);
+    await run.step('Drain the Node', steps.drainNode, machine);
+  }
+  await run.step('Clean the host', steps.cleanHost, machine);
+  return undefined;
+}

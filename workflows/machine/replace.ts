@@ -1,0 +1,23 @@
+import type { NodeHealth } from '../../api/node/index.js';
+import type { SeenMachine } from '../../api/site/machine.js';
+import type { Provisioner } from './provision.js';
+import { steps, type MachineRun } from './steps.js';
+
+/** Resets the host and joins it again, or another in its place. The new Node gets the old one's labels and taints. */
+export async function replaceMachine(
+  run: MachineRun,
+  machine: SeenMachine,
+  provisioner: Provisioner,
+): Promise<NodeHealth> {
+  if (!machine.begun) {
+    const needs = await run.step('Check the host', steps.checkMachine, machine);
+    if (needs) await run.step('Fetch the programs', steps.fetchDownloads, { host: machine, needs });
+    await run.step('Wait for its turn', steps.awaitTurn, machine);
+    await run.step('Drain the Node', steps.drainNode, machine);
+  }
+  if (!machine.begun || machine.phase === 'Cleaning') await run.step('Clean the host', steps.cleanHost, machine);
+  await run.step('Wait for the host', steps.awaitHost, machine);
+  await provisioner.provision(run, machine);
+  await run.step('Wait for the Node', steps.awaitNode, machine);
+  return run.step('Uncordon the Node', steps.uncordonNode, machine);
+}

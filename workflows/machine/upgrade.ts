@@ -1,0 +1,17 @@
+import type { NodeHealth } from '../../api/node/index.js';
+import type { SeenMachine } from '../../api/site/machine.js';
+import { steps, type MachineRun } from './steps.js';
+
+/** In place: the Node, its labels and the host's data stay. Nothing is stopped until the new programs have run there. */
+export async function upgradeMachine(run: MachineRun, machine: SeenMachine): Promise<NodeHealth> {
+  await run.step('Wait for the host', steps.awaitHost, machine);
+  if (!machine.begun) {
+    await run.step('Check the host', steps.checkMachine, machine);
+    await run.step('Stage the new programs', steps.stageKubernetes, machine);
+    await run.step('Wait for its turn', steps.awaitTurn, machine);
+    await run.step('Drain the Node', steps.drainNode, machine);
+  }
+  await run.step('Upgrade the kubelet', steps.upgradeKubelet, machine);
+  await run.step('Wait for the Node', steps.awaitNode, machine);
+  return run.step('Uncordon the Node', steps.uncordonNode, machine);
+}
