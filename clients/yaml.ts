@@ -13,7 +13,7 @@ export { DOCUMENT_LIMITS, type DocumentLimits } from './yaml/limits.js';
 export function parseDocuments(content: Uint8Array | string, fileName: string): Document[] {
   const text = typeof content === 'string' ? content.replace(/^\uFEFF/, '') : decodeText(content, fileName);
   const reader = new DocumentReader(fileName);
-  return [...reader.push(Buffer.from(text)), ...reader.end()];
+  return [...reader.push(text), ...reader.end()];
 }
 
 /** The one document of a YAML or JSON file; `undefined` when it has none. */

@@ -13,6 +13,7 @@ import { ContentCache, defaultCacheDir } from '../clients/cache.js';
 import { OciClient } from '../clients/oci/index.js';
 import type { Watch } from '../starters/watches/watched.js';
 import type { Settings } from './flags/index.js';
+import { createLog } from './log.js';
 
 /** What a worker's lifecycles share. */
 export interface WorkerContext {
@@ -80,4 +81,9 @@ export function createContext(settings: Settings, log: Logger, signal: AbortSign
     caFile: settings.caFile,
   });
   return { settings, log, signal, cacheDir, cache, oci, cluster };
+}
+
+/** For a command that reaches registries as a worker with these settings would. */
+export function ociOf(settings: Settings): OciClient {
+  return createContext(settings, createLog('error'), new AbortController().signal).oci;
 }

@@ -1,5 +1,11 @@
 import type { CatalogActivities } from '../activities/catalog/index.js';
-import { syncCatalogSpec, type CatalogInput, type CatalogResult, type CatalogWrites } from '../api/catalog/index.js';
+import {
+  syncCatalogSpec,
+  type CatalogChanges,
+  type CatalogInput,
+  type CatalogResult,
+  type CatalogWrites,
+} from '../api/catalog/index.js';
 import { reconcile } from './engine/reconcile.js';
 import { activitiesOf } from './engine/run.js';
 
@@ -8,6 +14,7 @@ const steps = activitiesOf<CatalogActivities>();
 /** Publishes the image that a CatalogSource names as Package and BundleMetadata objects. */
 export function syncCatalog(input: CatalogInput): Promise<CatalogResult> {
   const total: CatalogWrites = { created: 0, updated: 0, pruned: 0 };
+  let changes: CatalogChanges | undefined;
 
   return reconcile(syncCatalogSpec, input, {
     report: steps.reportCatalogProblem,
@@ -34,6 +41,7 @@ export function syncCatalog(input: CatalogInput): Promise<CatalogResult> {
           rendered,
         });
         published = publication;
+        changes = publication.changes ?? changes;
         total.created += writes.created;
         total.updated += writes.updated;
         total.pruned += writes.pruned;
@@ -42,7 +50,7 @@ export function syncCatalog(input: CatalogInput): Promise<CatalogResult> {
       if (image.unpack === 'job') await run.step('Remove the unpack Job', steps.removeUnpackJobs, catalog);
       await run.step('Report Ready', steps.reportCatalogReady, { catalog, published });
       const { fingerprint: _, ...facts } = published;
-      return { state: 'Ready', ...facts, ...total };
+      return { state: 'Ready', ...facts, ...total, changes };
     },
   });
 }

@@ -3,12 +3,15 @@ import { outcomeOf } from '../../api/outcome.js';
 import { blocked, waiting, type ProblemFacts } from '../../api/problem.js';
 import { isSitePart } from '../../api/targets.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
-import { pinReference, type OciClient } from '../../clients/oci/index.js';
+import type { OciClient } from '../../clients/oci/index.js';
 import { asActivities, type StepContext } from '../steps.js';
-import { readImageCatalog, type CatalogEntry } from './content/index.js';
+import { changesBetween } from './changes.js';
+import { openImage } from './content/image.js';
+import type { OpenSource } from './content/source.js';
 import type { JobSettings } from './job/manifest.js';
 import { UnpackJobs, type Rendered } from './job/unpack-jobs.js';
-import { findPublication, publish, unpublish, type PinnedCatalog } from './publish.js';
+import { count } from './lines.js';
+import { findPublication, publish, unpublish, type PinnedCatalog, type Published } from './publish.js';
 import { catalogOf, checkPollingInterval, outcomeOn, recordOutcome, stillCurrent } from './source.js';
 
 export interface CatalogDependencies {
@@ -75,14 +78,28 @@ export function createCatalogActivities({ oci, clusterOf, jobs }: CatalogDepende
     async publishCatalog(
       { catalog, rendered }: { catalog: PinnedCatalog; rendered?: Rendered },
       { signal, note }: StepContext,
-    ): ReturnType<typeof publish> {
+    ): Promise<Published> {
       const kube = await clusterOf(catalog.target, signal);
       const message = `Publishing ${catalog.digest}`;
-      await recordOutcome(kube, catalog, { state: 'Working', reason: 'Publishing', message, inputs: catalog.inputs });
-      const image = pinReference(catalog.image, catalog.digest);
-      const read = (): AsyncIterable<CatalogEntry> =>
-        rendered ? unpackJobs(kube).read(rendered, signal) : readImageCatalog({ oci, image, signal });
-      return publish({ kube, catalog, note, read });
+      const before = await recordOutcome(kube, catalog, {
+        state: 'Working',
+        reason: 'Publishing',
+        message,
+        inputs: catalog.inputs,
+      });
+      const image = (digest: string): Promise<OpenSource> => openImage(oci, catalog.image, digest, signal);
+      const { source, close } = await (rendered ? unpackJobs(kube).open(rendered, signal) : image(catalog.digest));
+      try {
+        const { publication, writes } = await publish({ kube, catalog, note, signal, content: source });
+        const from = before?.published?.digest;
+        // With a Job, the old layers are not the worker's to fetch.
+        if (rendered || !from || from === catalog.digest) return { publication, writes };
+        note('Comparing with the last version');
+        const changes = await changesBetween({ from, openOld: () => image(from), source }, signal);
+        return { publication: { ...publication, changes }, writes };
+      } finally {
+        await close();
+      }
     },
 
     async removeUnpackJobs(catalog: Catalog, { signal }: StepContext): Promise<void> {
@@ -130,10 +147,10 @@ async function recordUnpacking(kube: Kube, catalog: PinnedCatalog): Promise<void
   await recordOutcome(kube, catalog, { state: 'Working', reason: 'Unpacking', message, inputs });
 }
 
-function describe({ packages, bundles, skipped, warnings }: Publication): string {
-  const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
+function describe({ packages, bundles, skipped, warnings, changes }: Publication): string {
   return [
     `${count(packages, 'package')} and ${count(bundles, 'bundle')} are published`,
+    ...(changes ? [changes.summary] : []),
     ...(skipped.length > 0 ? [`not published: ${skipped.join('; ')}`] : []),
     ...(warnings.length > 0 ? ['the catalog has warnings'] : []),
   ].join('; ');

@@ -1,3 +1,4 @@
+import { PassThrough } from 'node:stream';
 import {
   bundles,
   catalogSources,
@@ -7,14 +8,14 @@ import {
   type Publication,
 } from '../../api/catalog/index.js';
 import { isProblem } from '../../api/problem.js';
-import { shorten } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
-import type { CatalogEntry } from './content/entries.js';
-import type { Identity } from './names.js';
-import { bundleDeprecation, bundleSpec, fingerprintOf, ownerOf, packageDeprecation, packageSpec } from './objects.js';
-import { detached, Outline } from './outline.js';
-import { isBase64, warningsOf } from './rules.js';
+import { bytesAt, ScratchFile } from './content/open-file.js';
+import type { Source } from './content/source.js';
+import { capped } from './lines.js';
+import { fingerprintOf, ownerOf } from './marks.js';
+import type { Draft, Drafted } from './reader/draft.js';
+import { read } from './reader/index.js';
 import { Shelf, writesAtOnce, writesAtOnceAfter } from './shelf.js';
 import { outcomeOn, stillCurrent } from './source.js';
 
@@ -23,21 +24,55 @@ export type PinnedCatalog = Catalog & { digest: string };
 export interface Publishing {
   kube: Kube;
   catalog: PinnedCatalog;
-  /** Reads the catalog from its start. It may be called twice. */
-  read(this: void): AsyncIterable<CatalogEntry>;
+  content: Source;
+  signal: AbortSignal;
   note(this: void, text: string): void;
 }
+
+export interface Published {
+  publication: Publication;
+  writes: CatalogWrites;
+}
+
+/** The objects of a catalog as its reader makes them. */
+interface Drafts {
+  bundles: AsyncIterable<Draft>;
+  /** Resolves once all has been read. */
+  rest: Promise<Drafted>;
+  specOf(this: void, draft: Draft): Buffer;
+}
+
+/** Each write holds its body several times over. */
+const mostBytesInFlight = 16 * 2 ** 20;
 
 /**
  * Makes the cluster hold this version of the catalog. Bundles are written before the packages that list them and
  * pruned after them, and a catalog that cannot be read to its end changes nothing.
  */
-export async function publish({
-  kube,
-  catalog,
-  read,
-  note,
-}: Publishing): Promise<{ publication: Publication; writes: CatalogWrites }> {
+export async function publish(publishing: Publishing): Promise<Published> {
+  const { content, catalog, signal } = publishing;
+  const file = new ScratchFile();
+  const ended = new AbortController();
+  const queue = new PassThrough({ objectMode: true }).on('error', () => undefined);
+  // The reader does not wait for the API server: the specs gather on disk, and only their places here.
+  const rest = read(
+    'draft',
+    { source: content, catalogSource: catalog.name, file },
+    { signal: AbortSignal.any([signal, ended.signal]), onItem: (draft) => queue.write(draft) },
+  );
+  rest.then(
+    () => queue.end(),
+    (error: Error) => queue.destroy(error),
+  );
+  try {
+    return await write(publishing, { bundles: queue, rest, specOf: ({ at, length }) => bytesAt(file, at, length) });
+  } finally {
+    ended.abort();
+    file.close();
+  }
+}
+
+async function write({ kube, catalog, note }: Publishing, drafts: Drafts): Promise<Published> {
   const [packageShelf, bundleShelf] = await Promise.all([
     Shelf.open(kube, packages, catalog),
     Shelf.open(kube, bundles, catalog),
@@ -50,22 +85,27 @@ export async function publish({
   const isFirst = packageShelf.owned.length === 0 && !outcomeOn(source)?.published;
   if (!isFirst) {
     note('Checking the catalog');
-    for await (const _ of read());
+    await drafts.rest;
   }
 
-  const outline = new Outline();
   const skipped: string[] = [];
-  const put = (shelf: Shelf, noun: string, identity: Identity, spec: object): Promise<void> =>
-    shelf.put(identity, spec).catch((error: unknown) => {
-      if (!isProblem(error, 'TooLarge', 'Invalid')) throw error;
-      skipped.push(`${noun} ${identity.name}: ${error.facts.message.replace(/^Cannot [^:]+: /, '')}`);
-    });
+  const put = (shelf: Shelf, noun: string, draft: Draft): Promise<void> =>
+    shelf
+      .put(draft, () => drafts.specOf(draft))
+      .catch((error: unknown) => {
+        if (!isProblem(error, 'TooLarge', 'Invalid')) throw error;
+        skipped.push(`${noun} ${draft.identity.name}: ${error.facts.message.replace(/^Cannot [^:]+: /, '')}`);
+      });
 
   try {
     let count = 0;
-    const most = (): number => writesAtOnceAfter(bundleShelf.writes.created + bundleShelf.writes.updated);
-    await forEachAtOnce(bundlesOf(read(), outline, catalog.name), most, async ({ identity, spec }) => {
-      await put(bundleShelf, 'bundle', identity, spec);
+    let bytes = 0;
+    const most = (): number =>
+      bytes > mostBytesInFlight ? 1 : writesAtOnceAfter(bundleShelf.writes.created + bundleShelf.writes.updated);
+    await forEachAtOnce(drafts.bundles, most, async (draft) => {
+      bytes += draft.length;
+      await put(bundleShelf, 'bundle', draft);
+      bytes -= draft.length;
       note(`${++count} bundles so far`);
     });
   } catch (error) {
@@ -74,20 +114,11 @@ export async function publish({
   }
 
   note('Writing packages');
-  await forEachAtOnce(outline.packages, writesAtOnce, async ([name, { entry, channels }]) => {
-    if (!entry) return;
-    const icon = entry.icon && isBase64(entry.icon.base64data) ? entry.icon : undefined;
-    await put(
-      packageShelf,
-      'package',
-      { package: name, name },
-      packageSpec(catalog.name, { ...entry, icon }, [...channels.values()]),
-    );
-  });
-  await bundleShelf.deprecate((bundle) =>
-    bundleDeprecation(outline.packages.get(bundle.package)?.deprecations, bundle.name),
-  );
-  await packageShelf.deprecate(({ name }) => packageDeprecation(outline.packages.get(name)?.deprecations));
+  const rest = await drafts.rest;
+  await forEachAtOnce(rest.packages, writesAtOnce, (draft) => put(packageShelf, 'package', draft));
+  const deprecations = new Map(rest.deprecations.map(({ of, marks }) => [JSON.stringify(of), marks]));
+  await bundleShelf.deprecate((bundle) => deprecations.get(JSON.stringify([bundle.package, bundle.name])));
+  await packageShelf.deprecate(({ name }) => deprecations.get(JSON.stringify([name])));
 
   note('Pruning');
   stillCurrent(await kube.get(catalogSources, catalog), catalog);
@@ -102,7 +133,7 @@ export async function publish({
       bundles: bundleShelf.owned.length,
       fingerprint: fingerprintOf([...packageShelf.owned, ...bundleShelf.owned]),
       skipped: capped(skipped.toSorted()),
-      warnings: capped(warningsOf(outline)),
+      warnings: rest.warnings,
     },
     writes: { created: sum('created'), updated: sum('updated'), pruned: sum('pruned') },
   };
@@ -130,22 +161,4 @@ export async function unpublish(kube: Kube, name: string): Promise<number> {
     removed += doomed.length;
   }
   return removed;
-}
-
-/** Only what is written waits for the API server: the documents, which may be far larger, are freed. */
-async function* bundlesOf(
-  entries: AsyncIterable<CatalogEntry>,
-  outline: Outline,
-  catalogSource: string,
-): AsyncGenerator<{ identity: Identity; spec: object }> {
-  for await (const entry of entries) {
-    if (!outline.add(entry) || entry.schema !== 'olm.bundle') continue;
-    yield { identity: detached({ package: entry.package, name: entry.name }), spec: bundleSpec(catalogSource, entry) };
-  }
-}
-
-/** Lists go into an annotation and Temporal's history, and both are bounded. */
-function capped(lines: string[], most = 20): string[] {
-  const shown = lines.slice(0, most).map((line) => shorten(line, 400));
-  return lines.length > most ? [...shown, `and ${lines.length - most} more`] : shown;
 }

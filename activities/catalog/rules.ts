@@ -1,16 +1,8 @@
 import { isProblem } from '../../api/problem.js';
-import { parseReference } from '../../clients/oci/index.js';
+import { parseReference } from '../../clients/oci/reference.js';
 import type { ChannelEntry, DeprecationsEntry } from './content/entries.js';
 import type { BundleOutline, Outline, PackageOutline } from './outline.js';
-
-const number = '(?:0|[1-9]\\d*)';
-const prerelease = `(?:${number}|\\d*[A-Za-z-][0-9A-Za-z-]*)`;
-const suffixes = `(?:-${prerelease}(?:\\.${prerelease})*)?(?:\\+[0-9A-Za-z-]+(?:\\.[0-9A-Za-z-]+)*)?`;
-const version = `${number}\\.${number}\\.${number}${suffixes}`;
-
-/** Go's rules, which unlike npm's allow no `v`, `^` or `~`. */
-const strictVersion = new RegExp(`^${version}$`);
-const comparator = new RegExp(`^(?:[<>]=?|==?|!=?)?(?:${version}|${number}\\.(?:${number}\\.x|x(?:\\.x)?))$`);
+import { isVersion, parseRange } from './questions/versions.js';
 
 /** The catalog's breaches of the rules of `opm validate`. It is published all the same, as catalogd would. */
 export function warningsOf(outline: Outline): string[] {
@@ -60,7 +52,8 @@ function* channelBreaches({ entries }: ChannelEntry, { bundles }: PackageOutline
     byName.set(entry.name, entry);
     if (!bundles.has(entry.name)) yield `lists ${entry.name}, which has no bundle`;
     if (entry.skips.includes('')) yield `has an empty name in the skips of ${entry.name}`;
-    if (entry.skipRange && !isRange(entry.skipRange)) yield `has a skipRange on ${entry.name} that is no version range`;
+    if (entry.skipRange && !parseRange(entry.skipRange))
+      yield `has a skipRange on ${entry.name} that is no version range`;
   }
 
   const skipped = new Set(entries.flatMap(({ skips }) => skips));
@@ -82,18 +75,6 @@ function* channelBreaches({ entries }: ChannelEntry, { bundles }: PackageOutline
   if (stranded.length > 0) yield `has entries with no upgrade path to its head: ${stranded.join(', ')}`;
 }
 
-function isRange(text: string): boolean {
-  return text
-    .replace(/([<>=!]) +/g, '$1')
-    .split('||')
-    .every((alternative) =>
-      alternative
-        .trim()
-        .split(/ +/)
-        .every((part) => comparator.test(part)),
-    );
-}
-
 function* bundleBreaches(
   pack: string,
   name: string,
@@ -110,7 +91,7 @@ function* bundleBreaches(
   }
   const { packageName, version: given, release } = (facts.identities[0] ?? {}) as Record<string, unknown>;
   if (packageName !== pack) yield 'names another package in its olm.package property';
-  if (typeof given !== 'string' || !strictVersion.test(given)) {
+  if (typeof given !== 'string' || !isVersion(given)) {
     yield `has the version ${JSON.stringify(given)}, which is not strict semver`;
     return;
   }

@@ -2,10 +2,10 @@ import { catalogSources, type Catalog, type CatalogWrites } from '../../api/cata
 import type { Kind, KubeObject } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
-import { hashOfText } from '../../clients/hash.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
 import { candidateNames, type Identity } from './names.js';
-import { annotations, ownerOf, type Deprecation } from './objects.js';
+import { annotations, ownerOf, type Deprecation } from './marks.js';
+import type { Draft } from './reader/draft.js';
 
 export const writesAtOnce = 16;
 
@@ -50,18 +50,17 @@ export class Shelf {
   }
 
   /** Makes the entry's object hold this spec. Throws `TooLarge` or `Invalid` if Kubernetes cannot store it. */
-  async put(identity: Identity, spec: object): Promise<void> {
-    const json = Buffer.from(JSON.stringify(spec));
-    const hash = hashOfText(json);
+  async put({ identity, hash, length }: Draft, specJson: () => Buffer): Promise<void> {
     for (let attempt = 1; ; attempt++) {
       const name = this.#nameFor(identity);
       this.#claimed.set(name, identity);
       const live = this.#live.get(name);
       if (live && isIntact(live, identity, hash)) return;
-      if (json.length > mostRequestBytes)
+      if (length > mostRequestBytes)
         throw blocked('TooLarge', 'it is larger than Kubernetes can store (about 1.5 MiB)');
+      const json = specJson();
       try {
-        return await (live ? this.#update(live, identity, spec, hash) : this.#create(name, identity, json, hash));
+        return await (live ? this.#update(live, identity, json, hash) : this.#create(name, identity, json, hash));
       } catch (error) {
         if (attempt === 5 || !(hasStatus(error, 409) || isProblem(error, 'NotFound'))) throw error;
         // Another catalog, a person or an attempt of our own got there first: look, and decide again.
@@ -74,10 +73,15 @@ export class Shelf {
   }
 
   /** Deprecations may stand anywhere in a catalog, so they are put on the objects after all have been written. */
-  deprecate(wanted: (identity: Identity) => Deprecation): Promise<void> {
+  deprecate(wanted: (identity: Identity) => Deprecation | undefined): Promise<void> {
     return forEachAtOnce(this.#claimed, writesAtOnce, async ([name, identity]) => {
       const live = this.#live.get(name)?.metadata;
-      const differing = Object.entries(wanted(identity)).filter(([key, value]) => live?.annotations?.[key] !== value);
+      const all = {
+        [annotations.deprecated]: undefined,
+        [annotations.deprecatedChannels]: undefined,
+        ...wanted(identity),
+      };
+      const differing = Object.entries(all).filter(([key, value]) => live?.annotations?.[key] !== value);
       if (!live || differing.length === 0) return;
       await this.#annotate(name, Object.fromEntries(differing.map(([key, value]) => [key, value ?? null])));
       this.writes.updated++;
@@ -131,11 +135,11 @@ export class Shelf {
     this.writes.created++;
   }
 
-  async #update({ metadata }: KubeObject, identity: Identity, spec: object, hash: string): Promise<void> {
+  async #update({ metadata }: KubeObject, identity: Identity, specJson: Buffer, hash: string): Promise<void> {
     const expected = (metadata.generation ?? 0) + 1;
     const patch = {
       metadata: { resourceVersion: metadata.resourceVersion, annotations: marks(identity, hash, expected) },
-      spec: replacing(spec),
+      spec: replacing(JSON.parse(specJson.toString()) as { icon?: object }),
     };
     const written = await this.#kube.patch(this.#kind, metadata, patch, { metadataOnly: true });
     this.#remember(written);
@@ -173,7 +177,6 @@ function isIntact({ metadata }: KubeObject, identity: Identity, hash: string): b
 }
 
 /** A merge patch keeps what it does not mention, so a field that is now absent must be null. */
-function replacing(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value ?? null;
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, replacing(inner)]));
+function replacing(spec: { icon?: object }): object {
+  return spec.icon ? { ...spec, icon: { base64data: null, mediatype: null, ...spec.icon } } : spec;
 }

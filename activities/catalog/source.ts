@@ -51,9 +51,14 @@ export function stillCurrent(source: CatalogSource | undefined, catalog: Catalog
 
 /**
  * Writes an outcome to the annotation, which is the record on every CRD, and before that to the status where the CRD
- * has room. An outcome equal to the stored one writes nothing, apart from the time of a poll.
+ * has room. An outcome equal to the stored one writes nothing, apart from the time of a poll. Gives the
+ * outcome as it is stored.
  */
-export async function recordOutcome(kube: Kube, catalog: Catalog, next: Omit<CatalogOutcome, 'since'>): Promise<void> {
+export async function recordOutcome(
+  kube: Kube,
+  catalog: Catalog,
+  next: Omit<CatalogOutcome, 'since'>,
+): Promise<CatalogOutcome | undefined> {
   const plan = (live: CatalogSource): { outcome: CatalogOutcome; differs: boolean; latestImagePoll?: string } => {
     const old = outcomeOn(stillCurrent(live, catalog));
     const outcome = asStored(dated({ published: old?.published, ...next }, old));
@@ -81,11 +86,11 @@ export async function recordOutcome(kube: Kube, catalog: Catalog, next: Omit<Cat
       ...(notePoll && { status: { latestImagePoll } }),
     };
   });
-  stillCurrent(source, catalog);
+  return outcomeOn(stillCurrent(source, catalog));
 }
 
 function statusOf(outcome: CatalogOutcome, live: CatalogSource): object {
-  const { fingerprint: _, ...published } = outcome.published ?? {};
+  const { fingerprint: _, changes: _changes, ...published } = outcome.published ?? {};
   const conditions = withCondition(live.status?.conditions, {
     type: 'Ready',
     status: outcome.state === 'Ready' ? 'True' : 'False',

@@ -1,7 +1,7 @@
 import type { CatalogSource } from '../../api/catalog/index.js';
 import type { KubeObject } from '../../api/kubernetes.js';
 import { isPaused, isSettled, summaryOf, type Summary, type Verdict } from '../../api/outcome.js';
-import { fingerprintOf, ownerOf } from './objects.js';
+import { fingerprintOf, ownerOf } from './marks.js';
 import { inputsOf, outcomeOn } from './source.js';
 
 /** Does this catalog need work? `objects` gives those whose owner has its name; `source` may be gone. */

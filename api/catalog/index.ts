@@ -20,6 +20,18 @@ export const catalogSources: Kind<CatalogSource> = {
 export const packages: Kind = { apiVersion, kind: 'Package', plural: 'packages', namespaced: false };
 export const bundles: Kind = { apiVersion, kind: 'BundleMetadata', plural: 'bundlemetadata', namespaced: false };
 
+export const changesSchema = z.object({
+  /** The digest that was there before. */
+  from: z.string(),
+  /** Counts, in one line. */
+  summary: z.string(),
+  /** A line for each change. A long list is cut short and ends with a count. */
+  details: z.array(z.string()),
+});
+
+/** What a new digest has changed. */
+export type CatalogChanges = z.infer<typeof changesSchema>;
+
 export const publicationSchema = z.object({
   digest: z.string(),
   packages: z.number(),
@@ -30,6 +42,8 @@ export const publicationSchema = z.object({
   skipped: z.array(z.string()),
   /** Breaches of the rules of `opm validate`. */
   warnings: z.array(z.string()),
+  /** A run's result has it only if that run brought the digest. */
+  changes: changesSchema.optional(),
 });
 
 /** A catalog version that was published whole. */

@@ -1,9 +1,8 @@
 import { isProblem, type Problem } from '../../api/problem.js';
-import { parseBlockStyle } from './block-style.js';
-import { decodeUtf8, Utf8Transcoder } from './encoding.js';
+import { decoderFor, type Decode } from './encoding.js';
 import { parseExactJson } from './large-integer.js';
 import { DOCUMENT_LIMITS, type DocumentLimits, type Place } from './limits.js';
-import { jsonProblem, loadYaml, type ParseOptions } from './parse.js';
+import { jsonProblem, loadYaml, SMALL_DOCUMENT, type ParseOptions } from './parse.js';
 import { Splitter, type Piece } from './splitter.js';
 
 export interface Document {
@@ -22,20 +21,20 @@ export interface ReadOptions {
 /** A line with no content: blank, a comment, a directive or a document marker. */
 const EMPTY_LINE = /(?:%[^\r\n]*|(?:(?:---|\.\.\.)(?=\s|$))?[ \t]*(?:#[^\r\n]*)?)(?:\r\n?|\n|$)/y;
 
-/** Like `parseDocuments`, for a file of any size: each document is parsed when it is asked for. */
+/** Like `parseDocuments`, for a file of any size. The first chunk holds the whole byte-order mark, if there is one. */
 export async function* readDocuments(
   bytes: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
   fileName: string,
   options: ReadOptions = {},
 ): AsyncGenerator<Document> {
-  const transcoder = new Utf8Transcoder(fileName);
   const reader = new DocumentReader(fileName, options);
-  for await (const chunk of bytes) yield* reader.push(transcoder.push(chunk));
-  yield* reader.push(transcoder.end());
+  let decode: Decode | undefined;
+  for await (const chunk of bytes) yield* reader.push((decode ??= decoderFor(chunk))(chunk, reader.place, true));
+  if (decode) yield* reader.push(decode(new Uint8Array(0), reader.place));
   yield* reader.end();
 }
 
-/** Takes UTF-8 in pieces of any size and gives the documents that they complete. */
+/** Takes text in pieces of any size and gives the documents that they complete. */
 export class DocumentReader {
   readonly #splitter: Splitter;
   readonly #options: ParseOptions;
@@ -47,16 +46,19 @@ export class DocumentReader {
     this.#options = { limits, exactIntegers };
   }
 
-  *push(bytes: Buffer): Generator<Document> {
-    for (const piece of this.#splitter.push(bytes, false)) yield* this.#parse(piece);
+  get place(): Place {
+    return this.#splitter.place;
+  }
+
+  *push(text: string): Generator<Document> {
+    for (const piece of this.#splitter.push(text, false)) yield* this.#parse(piece);
   }
 
   *end(): Generator<Document> {
-    for (const piece of this.#splitter.push(Buffer.alloc(0), true)) yield* this.#parse(piece);
+    for (const piece of this.#splitter.push('', true)) yield* this.#parse(piece);
   }
 
-  #parse({ format, bytes, start }: Piece): Document[] {
-    const text = decodeUtf8(bytes, start);
+  #parse({ format, text, start }: Piece): Document[] {
     return format === 'json' ? this.#parseJson(text, start) : this.#parseYaml(text, start);
   }
 
@@ -65,8 +67,6 @@ export class DocumentReader {
     let at = 0;
     for (EMPTY_LINE.lastIndex = 0; at < text.length && EMPTY_LINE.test(text); line++) at = EMPTY_LINE.lastIndex;
     if (at === text.length) return [];
-    const simple = parseBlockStyle(text, this.#options.limits.nestingDepth, this.#options.exactIntegers);
-    if (simple !== undefined) return [{ value: simple, line }];
     return loadYaml(text, start, this.#options)
       .filter((value) => value !== null && value !== undefined)
       .map((value) => ({ value, line }));
@@ -79,10 +79,10 @@ export class DocumentReader {
     this.#sawJson = true;
     try {
       return [{ value: this.#options.exactIntegers ? parseExactJson(text) : JSON.parse(text), line: start.line }];
-    } catch {
-      this.#notJson = jsonProblem(text, start);
+    } catch (error) {
+      this.#notJson = jsonProblem(error, text, start);
     }
-    if (!first) throw this.#notJson;
+    if (!first || text.length > SMALL_DOCUMENT) throw this.#notJson;
     try {
       return this.#parseYaml(text, start);
     } catch (error) {

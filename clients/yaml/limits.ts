@@ -1,8 +1,10 @@
 import { blocked, type Problem } from '../../api/problem.js';
 
 export interface DocumentLimits {
-  /** The size of one document, as UTF-8. */
+  /** The size of one document, with a byte for each character. */
   documentBytes: number;
+  /** The scalars, lists and mappings of one document. */
+  documentValues: number;
   /** Lists and mappings inside each other. */
   nestingDepth: number;
   /** How much YAML aliases may add to one document. */
@@ -11,6 +13,7 @@ export interface DocumentLimits {
 
 export const DOCUMENT_LIMITS: DocumentLimits = {
   documentBytes: 32 * 2 ** 20,
+  documentValues: 1_000_000,
   nestingDepth: 200,
   aliasBytes: 4 * 2 ** 20,
 };
@@ -31,6 +34,14 @@ export function pastLimit({ file, line }: Place, cause: string, fix: string): Pr
 
 export function nestedTooDeeply(place: Place, limits: DocumentLimits): Problem {
   return pastLimit(place, `nesting is deeper than the limit of ${limits.nestingDepth} levels`, 'Flatten the document.');
+}
+
+export function tooManyValues(place: Place, limits: DocumentLimits): Problem {
+  return pastLimit(
+    place,
+    `the document holds more than the limit of ${limits.documentValues} values`,
+    'Make it smaller.',
+  );
 }
 
 export function formatBytes(bytes: number): string {

@@ -2,8 +2,19 @@
 import yaml from 'js-yaml';
 import { messageOf, type Problem } from '../../api/problem.js';
 import { LargeInteger } from './large-integer.js';
-import { formatBytes, invalidFile, nestedTooDeeply, pastLimit, type DocumentLimits, type Place } from './limits.js';
+import {
+  formatBytes,
+  invalidFile,
+  nestedTooDeeply,
+  pastLimit,
+  tooManyValues,
+  type DocumentLimits,
+  type Place,
+} from './limits.js';
 import { exactSchema, roundingSchema } from './schema.js';
+
+/** A larger document that is not JSON is not parsed again. */
+export const SMALL_DOCUMENT = 2 ** 21;
 
 export interface ParseOptions {
   limits: DocumentLimits;
@@ -45,7 +56,7 @@ function yamlProblem(error: unknown, text: string, start: Place, limits: Documen
 
 /** What copying from a web page leaves behind, and an editor does not show as wrong. */
 function pastingAdvice(text: string, start: Place): string | undefined {
-  const lines = text.split('\n');
+  const lines = text.split('\n', 100_000);
   const fence = lines.findIndex((line) => line.startsWith('```'));
   if (fence >= 0) return `Remove the Markdown fence on line ${start.line + fence}.`;
   const space = lines.findIndex((line) => /^ *\u00a0|[:-]\u00a0/.test(line));
@@ -60,25 +71,40 @@ function tooManyAliases(place: Place, limits: DocumentLimits): Problem {
 /** Aliases share objects, so a small document can stand for a huge or endless one. */
 function checkExpansion(root: unknown, allowance: number, start: Place, limits: DocumentLimits): void {
   let left = allowance;
+  let values = 0;
   const visit = (value: unknown, depth: number): void => {
     left -= typeof value === 'string' ? value.length + 1 : 1;
     if (left < 0) throw tooManyAliases(start, limits);
+    if (++values > limits.documentValues) throw tooManyValues(start, limits);
     if (typeof value !== 'object' || value === null || value instanceof LargeInteger) return;
     if (depth > limits.nestingDepth) throw nestedTooDeeply(start, limits);
     if (Array.isArray(value)) {
       for (const item of value) visit(item, depth + 1);
       return;
     }
-    for (const [key, item] of Object.entries(value)) {
+    for (const key in value) {
       left -= key.length;
-      visit(item, depth + 1);
+      visit((value as Record<string, unknown>)[key], depth + 1);
     }
   };
   visit(root, 1);
 }
 
-/** Finds the line of a JSON error by halving, since V8 gives no position for some errors. */
-export function jsonProblem(text: string, start: Place): Problem {
+/** `error` is what `JSON.parse` threw. Where it has no position, that of a small document is found by halving. */
+export function jsonProblem(error: unknown, text: string, start: Place): Problem {
+  const at = positionOf(error) ?? (text.length > SMALL_DOCUMENT ? undefined : soundLength(text));
+  if (at === undefined) return invalidFile(start, 'the object that begins here is not valid JSON');
+  const lines = text.slice(0, at).split('\n');
+  const column = (lines.at(-1)?.length ?? 0) + 1;
+  return invalidFile({ ...start, line: start.line + lines.length - 1 }, `not valid JSON at column ${column}`);
+}
+
+function positionOf(error: unknown): number | undefined {
+  const position = / JSON at position (\d+)[^"]*$/.exec(messageOf(error))?.[1];
+  return position === undefined ? undefined : Number(position);
+}
+
+function soundLength(text: string): number {
   let sound = 0;
   let broken = text.length;
   while (broken - sound > 1) {
@@ -86,9 +112,7 @@ export function jsonProblem(text: string, start: Place): Problem {
     if (canBeginJson(text.slice(0, middle))) sound = middle;
     else broken = middle;
   }
-  const lines = text.slice(0, sound).split('\n');
-  const column = (lines.at(-1)?.length ?? 0) + 1;
-  return invalidFile({ ...start, line: start.line + lines.length - 1 }, `not valid JSON at column ${column}`);
+  return sound;
 }
 
 function canBeginJson(prefix: string): boolean {
@@ -96,8 +120,7 @@ function canBeginJson(prefix: string): boolean {
     JSON.parse(prefix);
     return true;
   } catch (error) {
-    const message = messageOf(error);
-    const position = / JSON at position (\d+)[^"]*$/.exec(message)?.[1];
-    return position === undefined ? message.startsWith('Unexpected end') : Number(position) >= prefix.length;
+    const position = positionOf(error);
+    return position === undefined ? messageOf(error).startsWith('Unexpected end') : position >= prefix.length;
   }
 }

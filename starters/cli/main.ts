@@ -3,7 +3,8 @@ import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { blocked, isProblem, messageOf } from '../../api/problem.js';
 import type { Flag } from '../../workers/flags/flag.js';
-import { doctorFlags, flagName, settingsFrom, workerFlags } from '../../workers/flags/index.js';
+import { doctorFlags, flagName, registryFlags, settingsFrom, workerFlags } from '../../workers/flags/index.js';
+import { addCatalogCommands } from './catalog-commands.js';
 import { addCommands } from './commands.js';
 import { addJoinTokenCommand } from './join-token-command.js';
 import { addPowerVSCommands } from './powervs.js';
@@ -24,6 +25,10 @@ addCommands(program);
 addJoinTokenCommand(program);
 addSiteCommands(program);
 addPowerVSCommands(program);
+const questions = addCatalogCommands(program, async (given) => {
+  const { ociOf } = await import('../../workers/context.js');
+  return ociOf(settingsFrom({ ...given, lifecycles: 'catalog' }, process.env));
+});
 
 const worker = program
   .command('worker')
@@ -56,7 +61,8 @@ const doctor = program
 for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
   const help = flag.default ? `${flag.help} (default: ${flag.default})` : flag.help;
   const joined = (value: string, before?: string): string => (flag.repeatable && before ? `${before},${value}` : value);
-  for (const command of doctorFlags.includes(key) ? [worker, doctor] : [worker]) {
+  const others = [...(doctorFlags.includes(key) ? [doctor] : []), ...(registryFlags.includes(key) ? questions : [])];
+  for (const command of [worker, ...others]) {
     if (flag.value)
       command.option(
         `${flagName(key)} <${flag.value}>`,

@@ -1,4 +1,4 @@
-import { ownerOf } from '../../activities/catalog/objects.js';
+import { ownerOf } from '../../activities/catalog/marks.js';
 import { catalogOf, checkPollingInterval, outcomeOn, pollingMs } from '../../activities/catalog/source.js';
 import { judgeCatalog, summarizeCatalog } from '../../activities/catalog/state.js';
 import { bundles, catalogSources, packages, syncCatalogSpec, type CatalogSource } from '../../api/catalog/index.js';

@@ -3,8 +3,10 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import yaml from 'js-yaml';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { readImageCatalog, type CatalogLimits } from '../../activities/catalog/content/index.js';
+import { openImage } from '../../activities/catalog/content/image.js';
+import type { CatalogLimits } from '../../activities/catalog/content/limits.js';
 import { ContentCache } from '../../clients/cache.js';
+import type { OciClient } from '../../clients/oci/index.js';
 import { collect, newClient, problemOf, tempDir } from '../oci/setup.js';
 import {
   CATALOG_LABELS,
@@ -17,6 +19,7 @@ import {
   type LayerFiles,
 } from '../support/registry.js';
 import { hasUpstream, NO_UPSTREAM, readUpstreamCatalog, UPSTREAM_CATALOGS } from '../support/upstream.js';
+import { entriesIn } from './reading.js';
 
 let registry: DockerRegistry;
 beforeAll(async () => {
@@ -27,6 +30,15 @@ afterAll(() => registry?.stop());
 
 const pkg = (name: string) => `schema: olm.package\nname: ${name}\n`;
 const BROKEN = 'a: [';
+
+async function* readImageCatalog(given: { oci: OciClient; image: string; limits?: Partial<CatalogLimits> }) {
+  const { source, close } = await openImage(given.oci, given.image, given.image.split('@')[1]!);
+  try {
+    yield* entriesIn(source, given.limits);
+  } finally {
+    await close();
+  }
+}
 
 async function read(
   layers: (LayerFiles | Buffer)[],
@@ -79,7 +91,11 @@ describe('layers', () => {
     const cut = execFileSync('zstd', { input }).subarray(0, -20);
     expect(await problemOf(read([cut]))).toMatchObject({ reason: 'InvalidLayer' });
     const wide = execFileSync('zstd', ['--long=30'], { input });
-    expect((await problemOf(read([wide]))).message).toContain('window');
+    const skippable = Buffer.from('502a4d1802000000abcd', 'hex');
+    const halves = [input.subarray(0, 700), input.subarray(700)].map((half) => execFileSync('zstd', { input: half }));
+    expect(await read([Buffer.concat([skippable, halves[0]!, skippable, halves[1]!])])).toEqual(['zstd']);
+    for (const layer of [wide, Buffer.concat([halves[0]!, skippable, wide])])
+      expect((await problemOf(read([layer]))).message).toContain('window');
   });
 
   test.for(['gnu', 'posix'])('reads the long names of %s tar', async (format) => {
@@ -171,12 +187,6 @@ describe('layers', () => {
     const problem = await problemOf(read([{ 'configs/a': { symlink: path } }]));
     expect(problem.message).toBe('a is a link to nothing inside the image');
   });
-
-  test('streams a catalog that is too large to keep from the first pass', async () => {
-    const document = `${JSON.stringify({ schema: 'olm.package', name: 'p', description: 'x'.repeat(2 ** 20) })}\n`;
-    const layer = { 'bin/opm': 'x'.repeat(2 ** 20), 'configs/big': document.repeat(40), 'configs/z': pkg('z') };
-    expect(await read([layer])).toEqual([...Array(40).fill('p'), 'z']);
-  });
 });
 
 describe('images', () => {
@@ -203,15 +213,6 @@ describe('images', () => {
     expect(await names(readImageCatalog({ oci, image }))).toEqual(['a']);
   });
 
-  test('stops when it is cancelled', async () => {
-    const { pinned: image } = await registry.pushCatalog('cancel', { a: pkg('a'), b: pkg('b') });
-    const abort = new AbortController();
-    const entries = readImageCatalog({ oci: newClient(), image, signal: abort.signal });
-    await entries.next();
-    abort.abort(new Error('enough'));
-    await expect(entries.next()).rejects.toThrow('enough');
-  });
-
   const good = { 'configs/a': pkg('a'), 'configs/b': pkg('b') };
   const sqlite = { 'operators.operatorframework.io.index.database.v1': '/index.db' };
   const zeros = { ...good, zeros: Buffer.alloc(2 ** 22) };
@@ -231,6 +232,15 @@ describe('images', () => {
     ['a cut gzip', async () => read([(await layerOf(zeros)).subarray(0, -500)]), 'InvalidLayer', 'not a sound tar'],
     ['too many unpacked bytes', () => read([zeros], { limits: { unpackedBytes: 2 ** 20 } }), 'LimitExceeded', '1 MiB'],
     ['too many files', () => read([good], { limits: { imageEntries: 1 } }), 'LimitExceeded', '1 files'],
+    [
+      'too many implied folders',
+      () => read([{ 'configs/a/b/c/d': '' }], { limits: { imageEntries: 3 } }),
+      'LimitExceeded',
+      '3 files',
+    ],
+    ['too deep a path', () => read([{ ...good, ['d/'.repeat(257)]: '' }]), 'LimitExceeded', '256 levels'],
+    ['too many documents', () => read([good], { limits: { documents: 1 } }), 'LimitExceeded', '1 documents'],
+    ['too long a name', () => read([{ 'configs/a': pkg('a'.repeat(1001)) }]), 'LimitExceeded', '1000 characters'],
     ['too large a catalog', () => read([good], { limits: { catalogBytes: 40 } }), 'LimitExceeded', '40 bytes'],
   ];
   test.for(refusals)('says why it refuses %s', async ([, work, reason, message]) => {

@@ -5,8 +5,8 @@ import { progressOf } from '../../activities/catalog/job/progress.js';
 import { candidateNames } from '../../activities/catalog/names.js';
 import { Outline } from '../../activities/catalog/outline.js';
 import { warningsOf } from '../../activities/catalog/rules.js';
-import { readCatalogStream } from '../../activities/catalog/content/index.js';
 import { isObjectName } from '../../api/kubernetes.js';
+import { entriesIn, fileOf } from './reading.js';
 import { bundleEntry, catalogFiles, packageEntries, versions } from './support.js';
 
 const seeded = { seed: 20261, numRuns: 500 };
@@ -92,8 +92,7 @@ test.for([
 describe('the rules of opm validate', () => {
   async function warnings(entries: object[]) {
     const outline = new Outline();
-    for await (const entry of readCatalogStream([Buffer.from(catalogFiles(...entries)['catalog.json'])], 'c.json'))
-      outline.add(entry);
+    for await (const entry of entriesIn(fileOf(catalogFiles(...entries)['catalog.json'], 'c.json'))) outline.add(entry);
     return warningsOf(outline);
   }
   const [pack, channel, first, second] = packageEntries('p', versions(2)) as [any, any, any, any];

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { CATALOG_LIMITS } from '../../activities/catalog/content/index.js';
+import { CATALOG_LIMITS } from '../../activities/catalog/content/limits.js';
 import { catalogSources } from '../../api/catalog/index.js';
 import { recordHistory } from '../support/histories.js';
 import {

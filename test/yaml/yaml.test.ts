@@ -60,13 +60,22 @@ describe.for(['a: é😀\nb: |\n  x\n  z\n---\nc: 1\n', '{"a": "é😀"}\n{"c": 
       CRLF: Buffer.from(text.replaceAll('\n', '\r\n')),
       'UTF-16LE': Buffer.from(`\uFEFF${text}`, 'utf16le'),
       'UTF-16BE': utf16be(`\uFEFF${text}`),
-      'UTF-16LE without a BOM': Buffer.from(text, 'utf16le'),
-      'UTF-16BE without a BOM': utf16be(text),
     }),
   )('%s changes nothing', async ([, bytes]) => {
     expect(parseDocuments(bytes, 'f')).toEqual(parseDocuments(text, 'f'));
-    expect(await collect(readDocuments(pieces(bytes, 1), 'f'))).toEqual(parseDocuments(text, 'f'));
+    expect(await collect(readDocuments(pieces(bytes, 3), 'f'))).toEqual(parseDocuments(text, 'f'));
   });
+});
+
+test.for(
+  Object.entries({
+    'UTF-16LE': Buffer.from('a: 1\n', 'utf16le'),
+    'UTF-16BE': utf16be('a: 1\n'),
+    'UTF-16LE with an accent': Buffer.from('a: é\n', 'utf16le'),
+  }),
+)('%s without a byte-order mark is named as the cause', async ([, bytes]) => {
+  for (const read of [() => parseDocuments(bytes, 'f'), () => collect(readDocuments([bytes], 'f'))])
+    expect((await problemOf(read)).message).toMatch(/^f, line 1: .*UTF-16 without a byte-order mark/);
 });
 
 test('names the line of text that is not UTF-8', async () => {
@@ -96,6 +105,7 @@ test.for(
     'deep YAML': '['.repeat(50_000),
     'deep blocks': `a:\n${'- '.repeat(300)}x`,
     'deep JSON': '{"a":'.repeat(50_000),
+    'a million JSON values': `{"a":[${'0,'.repeat(1e6)}0]}`,
     'an alias loop': '&a [*a]',
     'doubling aliases': `a0: &a0 x\n${laughs}`,
   }),

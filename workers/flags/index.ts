@@ -32,6 +32,14 @@ export const doctorFlags: string[] = [
   'allowedRegistries',
 ] satisfies (keyof Settings)[];
 
+/** Those that `slipway catalog` takes too. */
+export const registryFlags: string[] = [
+  'plainHttpRegistries',
+  'registriesConf',
+  'caFile',
+  'cacheDir',
+] satisfies (keyof Settings)[];
+
 export type Settings = SettingsOf<typeof workerFlags>;
 
 export function flagName(key: string): string {

@@ -1,19 +1,29 @@
+import type { FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
-import { hostArchitecture, selectPlatform, type Descriptor, type OciClient } from '../../../clients/oci/index.js';
+import {
+  hostArchitecture,
+  pinReference,
+  selectPlatform,
+  type Descriptor,
+  type OciClient,
+} from '../../../clients/oci/index.js';
 import { formatBytes } from '../../../clients/yaml/limits.js';
-import type { CatalogEntry } from './entries.js';
-import { catalogFiles } from './files.js';
-import type { Layer } from './layer.js';
-import { CATALOG_LIMITS, tooLarge } from './limits.js';
-import { noCatalog, readCatalogFiles, type ReadCatalogOptions } from './stream.js';
+import { CATALOG_LIMITS, noCatalog, tooLarge } from './limits.js';
+import type { OpenSource } from './source.js';
 
-export interface ImageCatalogOptions extends ReadCatalogOptions {
+interface Pull {
   oci: OciClient;
   /** `host/path@digest`. */
   image: string;
+  signal: AbortSignal | undefined;
 }
 
-export const CATALOG_LABEL = 'operators.operatorframework.io.index.configs.v1';
+interface Layer {
+  digest: string;
+  file: FileHandle;
+}
+
+const CATALOG_LABEL = 'operators.operatorframework.io.index.configs.v1';
 const SQLITE_LABEL = 'operators.operatorframework.io.index.database.v1';
 const MAX_CONFIG_BYTES = 4 * 2 ** 20;
 const MAX_LAYERS = 256;
@@ -21,10 +31,16 @@ const PARALLEL_DOWNLOADS = 4;
 
 const imageConfig = z.object({ config: z.object({ Labels: z.record(z.string(), z.string()) }) });
 
-/** The entries of the catalog in an image, one at a time. Only a loop that ends without an error has seen them all. */
-export async function* readImageCatalog(options: ImageCatalogOptions): AsyncGenerator<CatalogEntry> {
-  const { oci, image, signal } = options;
-  const limits = { ...CATALOG_LIMITS, ...options.limits };
+/** Fetches the layers of the catalog image that a spec names `named`, and that has this digest. */
+export async function openImage(
+  client: OciClient,
+  named: string,
+  digest: string,
+  signal?: AbortSignal,
+): Promise<OpenSource> {
+  const options = { oci: client.namedAs(named), image: pinReference(named, digest), signal };
+  const { oci, image } = options;
+  const limits = CATALOG_LIMITS;
   // A catalog is text, so any architecture will do.
   const architectures = [hostArchitecture(), 'amd64', '*'];
   const manifest = await oci.getImageManifest(image, (index) => selectPlatform(index, architectures), signal);
@@ -35,15 +51,10 @@ export async function* readImageCatalog(options: ImageCatalogOptions): AsyncGene
   }
 
   const layers = await openLayers(options, manifest.layers);
-  try {
-    const files = catalogFiles({ image, layers, folder, limits, signal });
-    yield* readCatalogFiles(files, `${folder} of ${image}`, options);
-  } finally {
-    await closeLayers(layers);
-  }
+  return { source: { kind: 'image', name: image, folder, layers }, close: () => closeLayers(layers) };
 }
 
-async function findCatalogFolder({ oci, image, signal }: ImageCatalogOptions, config: Descriptor): Promise<string> {
+async function findCatalogFolder({ oci, image, signal }: Pull, config: Descriptor): Promise<string> {
   if (config.size > MAX_CONFIG_BYTES) throw tooLarge(`The config of ${image}`, formatBytes(MAX_CONFIG_BYTES));
   const file = await oci.openBlob(image, config, signal);
   const labels = parseLabels(await file.readFile('utf8').finally(() => file.close()));
@@ -62,7 +73,7 @@ function parseLabels(config: string): Record<string, string> {
   }
 }
 
-async function openLayers({ oci, image, signal }: ImageCatalogOptions, descriptors: Descriptor[]): Promise<Layer[]> {
+async function openLayers({ oci, image, signal }: Pull, descriptors: Descriptor[]): Promise<Layer[]> {
   const layers: Layer[] = [];
   const failed = new AbortController();
   const either = signal === undefined ? failed.signal : AbortSignal.any([signal, failed.signal]);

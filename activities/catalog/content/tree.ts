@@ -7,8 +7,8 @@ export interface FileNode {
   layer: number;
   position: number;
   size: number;
-  /** The content, if it was kept while the layer was listed. */
-  chunks?: Buffer[];
+  /** Where the content begins in the scratch file, once it is there. */
+  at?: number;
 }
 
 export interface Folder {
@@ -21,7 +21,8 @@ export interface Folder {
 export type TreeNode = FileNode | Folder | { kind: 'link'; target: string } | { kind: 'special' };
 
 export interface Change {
-  path: string[];
+  /** As the archive has it. */
+  name: string;
   node: Exclude<TreeNode, Folder> | { kind: 'folder' } | { kind: 'hardLink'; target: string };
 }
 
@@ -39,10 +40,18 @@ export function splitPath(path: string): string[] {
 
 export class ImageTree {
   readonly #root: Folder = { kind: 'folder', children: new Map() };
+  readonly #onImplied: () => void;
+
+  /** `onImplied` hears of each folder that has no entry of its own, and may throw. */
+  constructor(onImplied: () => void) {
+    this.#onImplied = onImplied;
+  }
 
   /** Whiteouts go first, wherever they stand, because they hide only what lower layers hold. */
   addLayer(changes: Change[]): void {
-    for (const { path } of changes) {
+    for (const change of changes) {
+      if (!change.name.includes(WHITEOUT)) continue;
+      const path = splitPath(change.name);
       const name = path.at(-1);
       if (name === undefined || !name.startsWith(WHITEOUT)) continue;
       const folder = this.#exactFolder(path.slice(0, -1));
@@ -75,12 +84,14 @@ export class ImageTree {
     return node?.kind === 'folder' ? node : undefined;
   }
 
-  #add({ path, node }: Change): void {
+  #add({ name: given, node }: Change): void {
+    const path = splitPath(given);
     const name = path.at(-1);
     if (name === undefined || path.some((part) => part.startsWith(WHITEOUT))) return;
     let parent = this.#root;
     for (const part of path.slice(0, -1)) {
       const existing = this.resolve(part, parent);
+      if (existing?.kind !== 'folder') this.#onImplied();
       parent = existing?.kind === 'folder' ? existing : makeFolder(parent, part);
     }
     if (node.kind === 'folder') {

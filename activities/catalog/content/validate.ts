@@ -1,12 +1,11 @@
 /** Refuses only what opm could not load. A catalog that merely breaks the rules of `opm validate` passes. */
 import { z } from 'zod';
-import { LargeInteger } from '../../../clients/yaml.js';
+import { LargeInteger } from '../../../clients/yaml/large-integer.js';
 import { invalidFile } from '../../../clients/yaml/limits.js';
 import type { CatalogEntry, Origin } from './entries.js';
-
-function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LargeInteger);
-}
+import { headerOf, isMapping, mustBeText, NOT_CATALOG_CONTENT } from './header.js';
+import { noCatalog, type Reading } from './limits.js';
+import { documentsOf, type Source } from './source.js';
 
 /** An object as Go reads it: keys match in any case, null means absent, and unknown keys are dropped. */
 function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
@@ -30,7 +29,6 @@ const text = z.string().default('');
 const optional = z.string().optional();
 const properties = listOf(fields({ type: text, value: z.unknown().default(null) }));
 
-const header = fields({ schema: text, package: optional, name: optional });
 const olmPackage = fields({
   name: text,
   defaultChannel: text,
@@ -58,12 +56,25 @@ const olmDeprecations = fields({
   ),
 });
 
-const NOT_CATALOG_CONTENT = 'Correct it, or list the file in .indexignore if it is no part of the catalog.';
+/** A catalog without entries is refused, as publishing it would prune everything. */
+export async function* entriesOf(
+  source: Source,
+  reading: Reading,
+  order: 'archive' | 'path',
+): AsyncGenerator<CatalogEntry> {
+  let found = false;
+  for await (const { value, origin } of documentsOf(source, reading, { order, exactIntegers: true })) {
+    const entry = toEntry(value, origin);
+    if (entry === undefined) continue;
+    found = true;
+    yield entry;
+  }
+  if (!found) throw noCatalog(source.name, 'it holds no package, channel or bundle');
+}
 
 /** The entry that a document describes, or nothing if its schema is not one of ours. */
-export function toEntry(value: unknown, origin: Origin): CatalogEntry | undefined {
-  if (!isMapping(value)) throw invalidFile(origin, 'the document is not an object', NOT_CATALOG_CONTENT);
-  const { schema } = check(header, value, origin);
+function toEntry(value: unknown, origin: Origin): CatalogEntry | undefined {
+  const { schema } = headerOf(value, origin);
   switch (schema) {
     case '':
       throw invalidFile(origin, 'the object has no "schema"', NOT_CATALOG_CONTENT);
@@ -84,14 +95,11 @@ function check<T>(schema: z.ZodType<T>, value: unknown, origin: Origin): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
-  const field = `in the object that begins here, "${z.core.toDotPath(issue?.path ?? [])}"`;
+  const field = z.core.toDotPath(issue?.path ?? []);
   const expected = issue?.code === 'invalid_type' ? issue.expected : undefined;
-  if (expected === 'string') {
-    throw invalidFile(
-      origin,
-      `${field} must be text`,
-      'Put it in quotes: without them 4.10 is a number and "no" a boolean.',
-    );
-  }
-  throw invalidFile(origin, `${field} must be ${expected === 'array' ? 'a list' : 'an object'}`);
+  if (expected === 'string') throw mustBeText(origin, field);
+  throw invalidFile(
+    origin,
+    `in the object that begins here, "${field}" must be ${expected === 'array' ? 'a list' : 'an object'}`,
+  );
 }

@@ -1,10 +1,8 @@
-import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createGunzip } from 'node:zlib';
 import { keyOf, pods, type ObjectRef } from '../../../api/kubernetes.js';
 import { fault, isProblem, waiting } from '../../../api/problem.js';
 import { exec, hasStatus, type Kube } from '../../../clients/kubernetes/index.js';
-import { readCatalogStream, type CatalogEntry } from '../content/index.js';
+import type { OpenSource } from '../content/source.js';
 import type { PinnedCatalog } from '../publish.js';
 import {
   catalogLabel,
@@ -107,8 +105,8 @@ export class UnpackJobs {
     }
   }
 
-  /** The entries of a Job's output. None is given before all of it has arrived and matches its checksum. */
-  async *read(rendered: Rendered, signal: AbortSignal): AsyncGenerator<CatalogEntry> {
+  /** A Job's output, once all of it has arrived and matches its checksum. */
+  async open(rendered: Rendered, signal: AbortSignal): Promise<OpenSource> {
     const file = await this.#settings.cache
       .open(rendered.digest, (offset, stop) => this.#pieces(rendered, offset, stop), signal)
       .catch(async (error: unknown) => {
@@ -123,12 +121,7 @@ export class UnpackJobs {
           },
         );
       });
-    const bytes = pipeline(file.createReadStream({ start: 0 }), createGunzip(), () => undefined);
-    try {
-      yield* readCatalogStream(bytes, 'the output of opm render', { signal });
-    } finally {
-      bytes.destroy();
-    }
+    return { source: { kind: 'render', name: 'the output of opm render', file }, close: () => file.close() };
   }
 
   async remove(catalog: string): Promise<void> {
