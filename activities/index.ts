@@ -7,6 +7,8 @@ export { createHandOverActivities, type HandOverActivities } from './hand-over.j
 export { Runs } from './runs.js';
 
 export { createCatalogActivities, inCluster, type CatalogActivities } from './catalog/index.js';
+export { CatalogContents } from './clustercatalog/contents.js';
+export { createClusterCatalogActivities, type ClusterCatalogActivities } from './clustercatalog/index.js';
 export { createPowerVSActivities, type PowerVSActivities } from './powervs/index.js';
 export { createPxeActivities, ImageResolver, type PxeActivities } from './pxe/index.js';
 export { createNodeActivities, Downloader, kkInstanceSource, type NodeActivities } from './node/index.js';

@@ -1,4 +1,5 @@
 import { syncCatalogSpec } from './catalog/index.js';
+import { serveCatalogSpec } from './clustercatalog/index.js';
 import { destroyPowerVSSpec, provisionPowerVSSpec, removePowerVSBootstrapSpec } from './powervs/index.js';
 import { preparePxeBootSpec } from './pxe/index.js';
 import { provisionNodeSpec } from './node/index.js';
@@ -8,6 +9,7 @@ import { configureTenantSpec } from './tenant/index.js';
 /** Every workflow type, by name. */
 export const workflowSpecs = {
   syncCatalog: syncCatalogSpec,
+  serveCatalog: serveCatalogSpec,
   preparePxeBoot: preparePxeBootSpec,
   provisionPowerVS: provisionPowerVSSpec,
   removePowerVSBootstrap: removePowerVSBootstrapSpec,
@@ -18,7 +20,8 @@ export const workflowSpecs = {
 };
 
 // The types that the package exports. The others are the steps' own business, and free to change.
-export type { CatalogInput, CatalogResult } from './catalog/index.js';
+export type { CatalogChanges, CatalogInput, CatalogResult } from './catalog/index.js';
+export type { ClusterCatalogInput, ClusterCatalogResult } from './clustercatalog/index.js';
 export type { NodeInput, NodeResult } from './node/index.js';
 export type { DestroyInput, PowerVSResult, ProvisionInput, RemoveBootstrapInput } from './powervs/index.js';
 export type { PxeInput, PxeResult } from './pxe/index.js';

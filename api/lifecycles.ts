@@ -1,4 +1,4 @@
-export const lifecycles = ['catalog', 'pxe', 'powervs', 'tenant', 'node', 'site'] as const;
+export const lifecycles = ['catalog', 'pxe', 'powervs', 'tenant', 'node', 'site', 'clustercatalog'] as const;
 
 export type Lifecycle = (typeof lifecycles)[number];
 

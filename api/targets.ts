@@ -51,7 +51,7 @@ export function parseId(id: string): { lifecycle: Lifecycle; target: Target } {
   const lifecycle = workerLifecycleOf(id);
   const parts = id.split('/').slice(1);
   const [first = '', second = '', inner = '', part = ''] = parts;
-  const namespaced = lifecycle !== 'catalog' && lifecycle !== 'powervs';
+  const namespaced = !['catalog', 'clustercatalog', 'powervs'].includes(lifecycle);
   if (parts.every(isObjectName)) {
     if (parts.length === 1 && !namespaced) return { lifecycle, target: { name: first } };
     const ref = { namespace: first, name: second };

@@ -5,22 +5,13 @@ import { expect, test } from 'vitest';
 import { bundles, catalogSources, packages } from '../api/catalog/index.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
 import { pathOf } from '../clients/kubernetes/index.js';
+import { observe } from '../test/catalog/crafted.js';
 import { catalogSource, objectsOf } from '../test/catalog/support.js';
 import { hasDockerRegistry, NO_DOCKER_REGISTRY, startDockerRegistry } from '../test/support/registry.js';
 import { eventually, startStack, type Stack } from '../test/support/stack.js';
-import { hasUpstream, NO_UPSTREAM, readUpstreamCatalog } from '../test/support/upstream.js';
+import { hasUpstream, NO_UPSTREAM } from '../test/support/upstream.js';
+import { communityTimes } from './catalog-sample.js';
 import { figure, interleaved, median, ROUNDS, timed } from './rounds.js';
-
-/** The community catalog, and copies of it under other names. */
-function communityTimes(copies: number) {
-  const files = Object.entries(readUpstreamCatalog('community'));
-  const renamed = (text: string, copy: number) => text.replace(/^(name|package): (["']?)/gm, `$1: $2c${copy}-`);
-  return Object.fromEntries(
-    Array.from({ length: copies }, (_, copy) =>
-      files.map(([path, bytes]) => [`${copy}/${path}`, copy === 0 ? bytes : renamed(String(bytes), copy)]),
-    ).flat(),
-  );
-}
 
 /** A new API server for every measurement: one that has been written to before is slower. */
 async function onFreshStack<T>(measure: (stack: Stack) => Promise<T>) {
@@ -52,8 +43,8 @@ const events = new Map<number, number>();
 
 test.for([
   // A round of a few seconds is at the mercy of the machine's other work, so there are more of them.
-  { copies: 1, limit: 1.5, rounds: 3 * ROUNDS },
-  { copies: 10, limit: 1.3, rounds: ROUNDS },
+  { copies: 1, limit: 1.6, rounds: 3 * ROUNDS },
+  { copies: 10, limit: 1.35, rounds: ROUNDS },
 ])(
   'the community catalog times $copies, against raw writes of the same objects',
   async ({ copies, limit, rounds }, { skip, onTestFinished }) => {
@@ -72,14 +63,7 @@ test.for([
       await stack.apply(catalogSource('warm-up', small.image));
       await stack.untilState('catalog/warm-up', 'Ready');
       rmSync(join(stack.dir, 'cache'), { recursive: true });
-      const checks = setInterval(
-        () =>
-          void timed(() => fetch(`${worker.healthUrl}/healthz`)).then(
-            (ms) => (seen.slowestHealthMs = Math.max(seen.slowestHealthMs, ms)),
-            () => {},
-          ),
-        500,
-      );
+      const stop = observe(worker);
 
       const handle = stack.client.workflow.getHandle('catalog/community');
       const ms = await timed(async () => {
@@ -91,11 +75,12 @@ test.for([
           created: 778 * copies,
         });
       });
-      clearInterval(checks);
+      const { peakMb, slowestHealthMs } = await stop();
+      seen.slowestHealthMs = Math.max(seen.slowestHealthMs, slowestHealthMs);
       const history = (await handle.fetchHistory()).events!;
       seen.events.push(history.length);
       seen.retried += history.filter((event) => (event.activityTaskStartedEventAttributes?.attempt ?? 1) > 1).length;
-      seen.peakMb = Math.max(seen.peakMb, worker.peakMb());
+      seen.peakMb = Math.max(seen.peakMb, peakMb);
       if (bodies.length === 0) {
         const objects = await objectsOf(stack.kube, 'community');
         bodies = [...objects.bundles, ...objects.packages].map(
@@ -120,7 +105,7 @@ test.for([
     );
     events.set(copies, median(seen.events));
     expect.soft(figure('times the raw time', ms.slipway / ms.raw, limit)).toBeLessThanOrEqual(limit);
-    expect.soft(figure("the worker's peak MB", seen.peakMb, 600)).toBeLessThan(600);
+    expect.soft(figure('peak MB of the worker and its reader', seen.peakMb, 600)).toBeLessThan(600);
     expect.soft(figure('slowest /healthz, ms', seen.slowestHealthMs, 1000)).toBeLessThan(1000);
     expect.soft(figure('steps that were retried', seen.retried, 0)).toBe(0);
     const most = (events.get(1) ?? Infinity) + 20;

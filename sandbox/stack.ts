@@ -45,11 +45,14 @@ export async function withStack(
     const worker = await retryOnPortRace(async () => {
       const health = `${LOOPBACK}:${await rememberedPort(sandbox.dir, 'health')}`;
       const boot = `${LOOPBACK}:${await rememberedPort(sandbox.dir, 'boot')}`;
+      const catalogs = `${LOOPBACK}:${await rememberedPort(sandbox.dir, 'catalogs')}`;
       env.SLIPWAY_SERVICE_URL = `http://${boot}`;
       const args = [cliPath, 'worker', '--lifecycles', 'all', '--health-listen', health, '--listen', boot];
       const workerEnv = {
         ...withoutCredentials(process.env),
         SLIPWAY_ALLOWED_REGISTRIES: `ghcr.io,${sandbox.registry.host}`,
+        SLIPWAY_CATALOG_LISTEN: catalogs,
+        SLIPWAY_CATALOG_URL: `http://${catalogs}`,
         ...ibmCloud.env,
         ...env,
       };

@@ -13,6 +13,7 @@ import { ContentCache, defaultCacheDir } from '../clients/cache.js';
 import { OciClient } from '../clients/oci/index.js';
 import type { Watch } from '../starters/watches/watched.js';
 import type { Settings } from './flags/index.js';
+import type { Listener } from './http.js';
 import { createLog } from './log.js';
 
 /** What a worker's lifecycles share. */
@@ -40,7 +41,9 @@ export interface LifecycleParts {
   watch?: Watch;
   /** Answers the requests to `--listen`. */
   routes?(this: void, request: IncomingMessage, response: ServerResponse): Promise<void>;
-  /** The watches that `routes` answers from. */
+  /** Starts a server on an address of its own. */
+  listen?(this: void): Promise<Listener>;
+  /** The watches that `routes` or that server answers from. */
   routeWatches?(this: void): StoreHealth[];
   /** For `--dry-run`: the writes that the worker would make now, one a line. */
   plannedWrites?(this: void): Promise<string[]>;

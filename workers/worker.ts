@@ -41,10 +41,14 @@ export async function runWorker(settings: Settings, stop: AbortSignal): Promise<
     listeners.push(health);
     const routes = wired.find(([, parts]) => parts.routes)?.[1].routes;
     if (routes) for (const address of settings.listen) listeners.push(await listen(address, '--listen', routes, log));
-    log.info({ health: health.address, listen: listeners.slice(1).map(({ address }) => address) }, 'Listening');
+    const boot = listeners.slice(1).map(({ address }) => address);
+    const catalogs = await wired.find(([, parts]) => parts.listen)?.[1].listen?.();
+    if (catalogs) listeners.push(catalogs);
+    log.info({ health: health.address, listen: boot, catalogs: catalogs?.address }, 'Listening');
 
-    // Machines must boot while Temporal is down, so a worker with routes waits for it. Any other says so and ends.
-    const patiently: Patiently = (call) => (routes ? untilAnswered(call, context, stop) : call());
+    // Machines must boot and catalogs be served while Temporal is down, so such a worker waits for it. Any other ends.
+    const served = routes ? 'boot routes' : catalogs && 'catalogs';
+    const patiently: Patiently = (call) => (served ? untilAnswered(call, served, context, stop) : call());
     client = await patiently(() =>
       connectTemporal(temporal).catch(async (error: unknown) => {
         throw await diagnosed(error, temporal);
@@ -125,13 +129,18 @@ async function wire(context: WorkerContext): Promise<Wired> {
 }
 
 /** Throws the signal's reason if the worker is stopped first. */
-async function untilAnswered<T>(call: () => Promise<T>, { log }: WorkerContext, stop: AbortSignal): Promise<T> {
+async function untilAnswered<T>(
+  call: () => Promise<T>,
+  served: string,
+  { log }: WorkerContext,
+  stop: AbortSignal,
+): Promise<T> {
   for (;;) {
     stop.throwIfAborted();
     try {
       return await call();
     } catch (error) {
-      log.warn(`${messageOf(error)} The boot routes are served meanwhile.`);
+      log.warn(`${messageOf(error)} The ${served} are served meanwhile.`);
       await sleep(3000, undefined, { signal: stop }).catch(() => undefined);
     }
   }

@@ -1,5 +1,6 @@
-# From catalog, pxe, powervs, tenant, node and site. There is no default, so that slipway never competes with a
-# controller by accident. The workers hold the rights of all that are listed: install a release for each to part them.
+# From catalog, clustercatalog, pxe, powervs, tenant, node and site. There is no default, so that slipway never competes
+# with a controller by accident. The workers hold the rights of all that are listed: install a release for each to
+# part them.
 lifecycles: []
 
 replicas: 2
@@ -40,6 +41,9 @@ pullSecrets: []
 # A ConfigMap with ca.crt: more CAs for registries, downloads and IBM Cloud.
 caConfigMap: ''
 
+# A ConfigMap with registries.conf, and perhaps policy.json: mirrors for every image that the workers read.
+registriesConfigMap: ''
+
 # For registries, downloads and IBM Cloud. Temporal and the API server are reached directly.
 proxy:
   https: ''
@@ -49,6 +53,19 @@ catalog:
   # registry or job
   unpack: registry
   jobNamespace: catalogd-system
+
+clustercatalog:
+  # How operator-controller reaches the Service. Default: https://RELEASE-catalogs.NAMESPACE.svc
+  url: ''
+  tls:
+    # cert-manager makes the certificate, by default from the issuer that OLM v1 installs and trusts.
+    issuerRef: { group: cert-manager.io, kind: ClusterIssuer, name: olmv1-ca }
+    # Or a Secret with tls.crt and tls.key that something else keeps, such as OpenShift's service CA.
+    secret: ''
+  service:
+    annotations: {}
+  # Lets traffic reach and leave the workers in a namespace that denies all, as olmv1-system does.
+  networkPolicy: false
 
 pxe:
   # How machines reach the Service below.

@@ -1,4 +1,5 @@
 import { showCatalog } from '../catalog/tour.js';
+import { showClusterCatalog } from '../clustercatalog/tour.js';
 import { showNode } from '../node/tour.js';
 import { showPowerVS } from '../powervs/tour.js';
 import { showPxe } from '../pxe/tour.js';
@@ -8,6 +9,7 @@ import type { Tour } from './tour.js';
 
 export const stops: ((tour: Tour) => Promise<void>)[] = [
   showCatalog,
+  showClusterCatalog,
   showPxe,
   showPowerVS,
   showTenant,

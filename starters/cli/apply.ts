@@ -1,6 +1,8 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { namingWebhook } from '../../api/clustercatalog/index.js';
 import { keyOf, refOf, type KubeObject } from '../../api/kubernetes.js';
 import { blocked, isProblem, Problem } from '../../api/problem.js';
 import type { RunRequest } from '../../api/runs.js';
@@ -26,12 +28,16 @@ export async function apply(slipway: Slipway, options: ApplyOptions): Promise<vo
   if (follows && manifests.some(({ manifest }) => lifecycleOf(manifest))) await slipway.runs();
 
   const objects: KubeObject[] = [];
-  for await (const { object } of applyManifests(kube, manifests, {
-    manager: 'slipway-apply',
-    dryRun: options.dryRun,
-  })) {
-    objects.push(object);
-    if (!options.dryRun) say(`${nameOf(object)} applied`);
+  try {
+    for await (const { object } of applyManifests(kube, manifests, {
+      manager: 'slipway-apply',
+      dryRun: options.dryRun,
+    })) {
+      objects.push(object);
+      if (!options.dryRun) say(`${nameOf(object)} applied`);
+    }
+  } catch (error) {
+    throw namingWebhook(error);
   }
   if (options.dryRun) return preview(kube, objects, options);
 
@@ -44,8 +50,20 @@ export async function apply(slipway: Slipway, options: ApplyOptions): Promise<vo
     requests.set(request.id, request);
     rows.set(request.id, rowOf(lifecycle, object));
   }
+  // Following says it by itself of an object that stays Pending.
+  await tellMissingWorkers(
+    slipway,
+    [...requests.values()].filter(({ id }) => !follows || rows.get(id)?.state !== 'Pending'),
+  );
   if (follows) return follow(slipway, [...requests.values()], options, [...rows.values()]);
   return options.json ? printJson([...requests.keys()].map((id) => ({ id }))) : [...requests.keys()].forEach(print);
+}
+
+/** Applying needs no Temporal, so one that does not answer is not waited for. */
+async function tellMissingWorkers(slipway: Slipway, requests: RunRequest[]): Promise<void> {
+  const ids = new Map(requests.map(({ lifecycle, id }) => [lifecycle, id])).values();
+  const asked = Promise.all([...ids].map((id) => slipway.missingWorker(id).catch(() => undefined)));
+  for (const advice of await Promise.race([asked, sleep(3000, [], { ref: false })])) if (advice) say(advice);
 }
 
 async function preview(kube: Kube, objects: KubeObject[], { json }: ApplyOptions): Promise<void> {

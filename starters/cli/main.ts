@@ -32,7 +32,7 @@ const questions = addCatalogCommands(program, async (given) => {
 
 const worker = program
   .command('worker')
-  .description('run the steps, watches and boot routes of some lifecycles')
+  .description('run the steps, watches and routes of some lifecycles')
   .addHelpText(
     'after',
     `\nEach flag is also a variable: --cache-dir is SLIPWAY_CACHE_DIR.\n${example('slipway worker --lifecycles catalog,tenant')}`,

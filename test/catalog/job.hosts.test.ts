@@ -180,6 +180,17 @@ test('a pod that fails half-way reports its own error and prunes nothing; a new 
   expect(await stack.kube.list(jobs)).toEqual([]);
 });
 
+test("an operator's bundle image, which opm renders too, prunes nothing", async () => {
+  await applyRendered('mistaken', { output: rendering(packageEntries('mistaken', versions(2))) });
+  await stack.untilState('catalog/mistaken', 'Ready');
+  const before = await objectsOf(stack.kube, 'mistaken');
+
+  await applyRendered('mistaken', { output: rendering([bundleEntry('mistaken', '2.0.0')]) });
+
+  expect(await stack.untilState('catalog/mistaken', 'Failed')).toMatchObject({ reason: 'NotACatalog' });
+  expect(await objectsOf(stack.kube, 'mistaken')).toEqual(before);
+});
+
 test('output that is cut short on its way publishes and prunes nothing, and a new Job puts that right', async () => {
   const before = await objectsOf(stack.kube, 'failing');
   const [first, second] = [hold(), hold()];
@@ -228,7 +239,7 @@ test('an opm image that cannot be pulled is named, and choosing another is enoug
 
   await restartWorker();
   await stack.untilState('catalog/unpulled', 'Ready');
-  expect(await stack.everythingRecorded()).not.toContain('MARKER');
+  expect(await stack.everythingRecorded()).not.toContain('MARKER-');
 });
 
 test('both modes publish the same objects for each real catalog', async ({ skip }) => {

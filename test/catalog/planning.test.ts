@@ -77,11 +77,21 @@ test('a Job renders the pinned digest, over plain HTTP only for a listed registr
   expect(argsWith(['LAB:5000'])).toEqual(['--use-http', `lab:5000/a@${digest}`]);
 });
 
+const opmSays = (text: string) => `2026/01/02 03:04:05 render reference "lab/a@sha256:0": ${text}`;
+const pullFails = (cause: string) => opmSays(`failed to pull image "lab/a@sha256:0": ${cause}`);
+
 test.for([
-  [1, 'failed to pull: dial tcp 10.0.0.1:443: i/o timeout', 'fault'],
-  [1, 'received unexpected HTTP status: 503 Service Unavailable', 'fault'],
+  [1, pullFails('initializing source docker://lab/a: pinging container registry lab: dial tcp: i/o timeout'), 'fault'],
+  [1, pullFails('reading manifest sha256:0 in lab/a: manifest unknown'), 'fault'],
+  [1, pullFails('writing blob: happened during read: unexpected EOF'), 'fault'],
+  [1, pullFails('reading blob sha256:1: fetching blob: received unexpected HTTP status: 502 Bad Gateway'), 'fault'],
+  [1, opmSays('error resolving name for image ref lab/a: unexpected status: 503'), 'fault'],
+  [1, opmSays('failed to unpack image "lab/a": failed to apply layer: write /tmp/a: no space left on device'), 'fault'],
   [137, '', 'fault'],
-  [1, 'yaml: line 3: mapping values are not allowed', 'blocked'],
+  [1, pullFails('choosing image instance: no image found in image index for architecture "amd64"'), 'blocked'],
+  [1, opmSays(`object '{"timeout":"30s","access":"denied"}' is missing root schema field`), 'blocked'],
+  [1, opmSays('render "lab/a": image type could not be determined, found labels\n  timeout=1'), 'blocked'],
+  [1, opmSays('error converting YAML to JSON: yaml: line 3: mapping values are not allowed'), 'blocked'],
 ] as const)('a pod that exits with %i and "%s" counts as %s', ([exitCode, message, kind]) => {
   const job: any = { metadata: { namespace: 'n', name: 'j' } };
   const pod: any = { status: { initContainerStatuses: [{ state: { terminated: { exitCode, message } } }] } };

@@ -193,7 +193,7 @@ test('a poll of an unchanged tag costs one manifest request; a moved tag writes 
   };
 
   expect(await poll()).toMatchObject({ state: 'Ready', bundles: 5 });
-  expect(registry.requests.map(({ kind }) => kind)).toEqual(['manifest']);
+  expect(registry.requests).toMatchObject([{ kind: 'manifest', method: 'HEAD' }]);
   expect(contentWrites(stack)).toEqual([]);
 
   await registry.pushCatalog(

@@ -138,7 +138,25 @@ describe('path', () => {
     const steps = (pack: any, from: string, channel?: string) =>
       upgradePath(pack, from, channel).steps.map(({ version, by }) => `${version} ${by}`);
     const named = (name: string) => community.find((pack) => pack.name === name)!;
-    SAMPLES
+
+    expect(steps(named('kube-green'), '0.5.2')).toEqual(['0.6.0 replaces', '0.7.0 replaces', '0.7.1 replaces']);
+    expect(steps(named('cat-facts-operator'), '1.0.0')).toEqual(['1.1.1 skips', '1.1.2 replaces']);
+    expect(steps(named('jumpstarter-operator'), '0.8.0')).toEqual([
+      '0.8.1 skipRange',
+      '0.9.0-rc.1 replaces',
+      '0.9.0-rc.2 replaces',
+      '0.9.0 replaces',
+    ]);
+    expect(steps(gatekeeper, '0.2.2')).toEqual(['3.21.0 skipRange']);
+    expect(steps(gatekeeper, '0.1.0', '3.11')).toEqual(['3.11.2+0.1725401426.p skipRange']);
+    expect(steps(gatekeeper, '3.11.2', '3.11')).toEqual(['3.11.2+0.1725401426.p skips']);
+
+    const deprecated = { ...deprecation('olm.bundle', 'cat-facts-operator.v1.1.1'), package: 'cat-facts-operator' };
+    const { 'cat-facts-operator/catalog.yaml': cats } = readUpstreamCatalog('community');
+    const [edited] = await graphOf(
+      entriesIn({ kind: 'path', name: folderOf({ cats: cats!, ...catalogFiles(deprecated) }) }),
+    );
+    expect(steps(edited, '1.0.0')).toEqual(['1.1.0 replaces', '1.1.1 replaces', '1.1.2 replaces']);
   });
 });
 

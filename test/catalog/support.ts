@@ -87,3 +87,9 @@ export async function removeCatalog(stack: Stack, name: string) {
 export async function readyCondition(kube: Kube, name: string) {
   return (await kube.get(catalogSources, { name }))?.status?.conditions?.find(({ type }) => type === 'Ready');
 }
+
+/** The messages of an object's Events. */
+export async function eventsOf(kube: Kube, name: string) {
+  const kind = { apiVersion: 'v1', kind: 'Event', plural: 'events', namespaced: true };
+  return (await kube.list(kind, { fieldSelector: `involvedObject.name=${name}` })).map(({ message }: any) => message);
+}

@@ -110,5 +110,6 @@ test('npm start -- --once shows every lifecycle and exits 0', async () => {
   const { stdout } = await run('.', process.execPath, ['dist/examples/tour/main.js', '--once']);
 
   expect(stdout).toMatch(/^lighthouse +lighthouse.v1.0.0, lighthouse.v1.1.0/m);
+  expect(stdout).toMatch(/^{"defaultChannel":"stable",.*"name":"tugboat".*^1.0.0 +1.1.0 +replaces/ms);
   expect(stdout).toMatch(/The Temporal UI is at http:\/\/127.0.0.1:\d+\n$/);
 }, 600_000);

@@ -26,6 +26,8 @@ const everything = {
   namespaces: ['default'],
   pullSecrets: ['slipway/pull'],
   caConfigMap: 'cas',
+  registriesConfigMap: 'mirrors',
+  clustercatalog: { tls: { secret: 'serving' }, networkPolicy: true },
   proxy: { https: 'http://proxy:3128', noProxy: 'temporal' },
   catalog: { unpack: 'job', jobNamespace: 'slipway' },
   temporal: {
@@ -120,7 +122,31 @@ test("a real API server takes every object, and the workers' pod under the restr
     httpBoot: true,
     allowedRegistries: ['a.example', 'b.example'],
     caFile: '/etc/slipway/ca/ca.crt',
+    registriesConf: '/etc/slipway/containers/registries.conf',
+    catalogUrl: 'https://full-catalogs.slipway.svc',
   });
+});
+
+test("the catalogs' URL, Service, certificate and port agree", async () => {
+  const rendered = await renderChart('olm', { lifecycles: ['clustercatalog'] });
+  const of = (kind: string): any => rendered.find(({ manifest }) => manifest.kind === kind)!.manifest;
+  const { containers, volumes } = of('Deployment').spec.template.spec;
+  const [{ env, ports, volumeMounts, readinessProbe }] = containers;
+  const settings = settingsFrom({}, Object.fromEntries(env.map(({ name, value }: any) => [name, value])));
+  const host = `${of('Service').metadata.name}.slipway.svc`;
+
+  expect(settings.catalogUrl).toBe(`https://${host}`);
+  expect(of('Certificate').spec).toMatchObject({
+    dnsNames: [host, `${host}.cluster.local`],
+    issuerRef: { kind: 'ClusterIssuer', name: 'olmv1-ca' },
+  });
+  expect(ports).toContainEqual({
+    name: of('Service').spec.ports[0].targetPort,
+    containerPort: settings.catalogListen.port,
+  });
+  const { name } = volumes.find(({ secret }: any) => secret?.secretName === of('Certificate').spec.secretName);
+  expect(settings.catalogTlsCert).toBe(`${volumeMounts.find((mount: any) => mount.name === name).mountPath}/tls.crt`);
+  expect(readinessProbe.httpGet.path).toBe('/readyz/boot');
 });
 
 test('a catalog-only worker can read its pull Secret and no other', async () => {

@@ -14,10 +14,10 @@ import {
   type Flag,
 } from './flag.js';
 
-function lifecycleList(given: string): Lifecycle[] {
+function lifecycleList(given: string): (Lifecycle | 'all')[] {
   const names = listOf(oneOf(...lifecycles, 'all'))(given);
   if (names.length === 0) wrong(`given: a list from ${lifecycles.join(',')}, or all`);
-  return lifecycles.filter((each) => names.includes(each) || names.includes('all'));
+  return names;
 }
 
 export const commonFlags = {

@@ -1,5 +1,7 @@
+import { lifecycles, type Lifecycle } from '../../api/lifecycles.js';
 import { blocked, messageOf } from '../../api/problem.js';
 import { catalogFlags } from './catalog.js';
+import { clusterCatalogFlags } from './clustercatalog.js';
 import { commonFlags } from './common.js';
 import type { Flag, SettingsOf } from './flag.js';
 import { powervsFlags } from './powervs.js';
@@ -12,6 +14,7 @@ import { tenantFlags } from './tenant.js';
 export const workerFlags = {
   ...commonFlags,
   ...catalogFlags,
+  ...clusterCatalogFlags,
   ...pxeFlags,
   ...powervsFlags,
   ...nodeFlags,
@@ -29,6 +32,7 @@ export const doctorFlags: string[] = [
   'caFile',
   'catalogUnpack',
   'catalogJobNamespace',
+  'catalogUrl',
   'allowedRegistries',
 ] satisfies (keyof Settings)[];
 
@@ -40,7 +44,9 @@ export const registryFlags: string[] = [
   'cacheDir',
 ] satisfies (keyof Settings)[];
 
-export type Settings = SettingsOf<typeof workerFlags>;
+type Parsed = SettingsOf<typeof workerFlags>;
+
+export type Settings = Omit<Parsed, 'lifecycles'> & { lifecycles: Lifecycle[] };
 
 export function flagName(key: string): string {
   return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
@@ -62,5 +68,10 @@ export function settingsFrom(given: Record<string, string | boolean | undefined>
       });
     }
   });
-  return Object.fromEntries(entries) as Settings;
+  const parsed = Object.fromEntries(entries) as Parsed;
+  // So an upgrade never sets a worker against a running catalogd.
+  const isInAll = (each: Lifecycle): boolean => each !== 'clustercatalog' || parsed.catalogUrl !== undefined;
+  const isChosen = (each: Lifecycle): boolean =>
+    parsed.lifecycles.includes(each) || (parsed.lifecycles.includes('all') && isInAll(each));
+  return { ...parsed, lifecycles: lifecycles.filter(isChosen) };
 }

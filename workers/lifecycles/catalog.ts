@@ -1,4 +1,5 @@
 import { createCatalogActivities, inCluster } from '../../activities/catalog/index.js';
+import { proxyOf } from '../../activities/catalog/job/credentials.js';
 import type { JobSettings } from '../../activities/catalog/job/manifest.js';
 import { keyOf } from '../../api/kubernetes.js';
 import { blocked } from '../../api/problem.js';
@@ -31,5 +32,5 @@ function jobSettings({
       },
     );
   }
-  return { namespace, opmImage, pullSecret: local[0]?.name, plainHttpRegistries };
+  return { namespace, opmImage, pullSecret: local[0]?.name, plainHttpRegistries, proxy: proxyOf(process.env) };
 }

@@ -1,9 +1,10 @@
 import { catalogSources } from '../../../api/catalog/index.js';
-import type { Manifest } from '../../../api/kubernetes.js';
+import type { Manifest, OwnerReference } from '../../../api/kubernetes.js';
 import type { ContentCache } from '../../../clients/cache.js';
 import { hashOf } from '../../../clients/hash.js';
 import { canonicalRegistry, parseReference, pinReference } from '../../../clients/oci/index.js';
 import type { PinnedCatalog } from '../publish.js';
+import type { Proxy } from './credentials.js';
 
 export interface JobSettings {
   namespace: string;
@@ -12,11 +13,15 @@ export interface JobSettings {
   /** A Secret in that namespace. */
   pullSecret?: string;
   plainHttpRegistries: string[];
+  /** Default: none. */
+  proxy?: Proxy;
   cache: ContentCache;
 }
 
 export const catalogLabel = 'slipway.dev/catalog';
 export const specAnnotation = 'slipway.dev/job-spec';
+/** Set on a Job that has a Secret of its own. */
+export const secretAnnotation = 'slipway.dev/job-secret';
 export const containers = { render: 'unpacker', hold: 'holder' };
 export const outputPath = '/work/catalog.json.gz';
 
@@ -43,10 +48,21 @@ export function jobName({ name, digest }: Pick<PinnedCatalog, 'name' | 'digest'>
   return `${stem}-image-unpack-${hashOf(stem === name ? digest : [name, digest], 10)}`;
 }
 
+export function ownerOfJob({ name, uid }: PinnedCatalog): OwnerReference {
+  return { apiVersion: catalogSources.apiVersion, kind: catalogSources.kind, name, uid };
+}
+
+export function jobSecretName(catalog: string): string {
+  return `slipway-unpack-${labelValue(catalog)}`;
+}
+
+/** `secretKeys` are those of the Job's own Secret. */
 export function unpackJob(
   catalog: PinnedCatalog,
-  { namespace, opmImage, pullSecret, plainHttpRegistries }: Omit<JobSettings, 'cache'>,
+  { namespace, opmImage, pullSecret, plainHttpRegistries, proxy = {} }: Omit<JobSettings, 'cache'>,
+  secretKeys: string[] = [],
 ): Manifest {
+  const ownSecret = jobSecretName(catalog.name);
   const plainHttp = plainHttpRegistries.map(canonicalRegistry).includes(parseReference(catalog.image).registry);
   const container = {
     image: opmImage,
@@ -78,6 +94,11 @@ export function unpackJob(
         env: [
           { name: 'HOME', value: '/tmp' },
           ...(pullSecret ? [{ name: 'DOCKER_CONFIG', value: '/pull-secret' }] : []),
+          ...Object.entries(proxy).map(([name, value]) =>
+            secretKeys.includes(name)
+              ? { name, valueFrom: { secretKeyRef: { name: ownSecret, key: name } } }
+              : { name, value },
+          ),
         ],
         terminationMessagePolicy: 'FallbackToLogsOnError',
         volumeMounts: [
@@ -99,7 +120,10 @@ export function unpackJob(
         ? [
             {
               name: 'pull-secret',
-              secret: { secretName: pullSecret, items: [{ key: '.dockerconfigjson', path: 'config.json' }] },
+              secret: {
+                secretName: secretKeys.includes('.dockerconfigjson') ? ownSecret : pullSecret,
+                items: [{ key: '.dockerconfigjson', path: 'config.json' }],
+              },
             },
           ]
         : []),
@@ -114,10 +138,11 @@ export function unpackJob(
       namespace,
       name: jobName(catalog),
       labels: { [catalogLabel]: labelValue(catalog.name) },
-      annotations: { [specAnnotation]: hashOf([catalog.uid, spec]) },
-      ownerReferences: [
-        { apiVersion: catalogSources.apiVersion, kind: catalogSources.kind, name: catalog.name, uid: catalog.uid },
-      ],
+      annotations: {
+        [specAnnotation]: hashOf([catalog.uid, spec]),
+        ...(secretKeys.length > 0 && { [secretAnnotation]: ownSecret }),
+      },
+      ownerReferences: [ownerOfJob(catalog)],
     },
     spec,
   };

@@ -19,9 +19,21 @@ export type JobProgress =
 
 const cannotStart = /ImagePull|ErrImage|InvalidImageName|CreateContainer/;
 
-/** opm has one exit code, so only its words tell a registry's trouble from a broken catalog. */
-const passingTrouble =
-  /dial tcp|timeout|timed out|connection (refused|reset)|no such host|TLS handshake|x509|unauthorized|authentication required|denied|too ?many ?requests|status( code)?:? (408|429|5\d\d)|no space left/i;
+/**
+ * opm has one exit code, and prints `render reference "IMAGE": STAGE: CAUSE`. The stage decides, not a word of the
+ * cause, which may quote a broken catalog. Older releases pull with containerd, and name other stages.
+ */
+const pullStage =
+  /^(?:[\d/]+ [\d:]+ )?render reference "[^"]+": (?:failed to pull image|error resolving (?:remote )?name|failed (?:to copy|to do request|commit)|httpReadSeeker)/m;
+const diskTrouble =
+  /^(?:[\d/]+ [\d:]+ )?(?:render reference "[^"]+": (?:create tempdir|failed to unpack image)|mkdir ).*no space left on device/m;
+/** A pull that another attempt cannot mend. */
+const unusableImage =
+  /Source image rejected|no image found in (?:image index|manifest list)|unsupported (?:image-specific operation|.*media ?type|.*MIME type)/i;
+
+function isPassing(said: string): boolean {
+  return diskTrouble.test(said) || (pullStage.test(said) && !unusableImage.test(said));
+}
 
 export function progressOf(job: Job, pod: Pod | undefined): JobProgress {
   const name = `The unpack Job ${keyOf(job.metadata)}`;
@@ -36,7 +48,7 @@ export function progressOf(job: Job, pod: Pod | undefined): JobProgress {
     const said = message?.trim() || (reason ?? 'it said nothing');
     const text = `${name} failed with exit code ${exitCode}: ${said}`;
     const killed = exitCode > 128;
-    if (killed || passingTrouble.test(said)) return { state: 'over', problem: fault('UnpackError', text, again) };
+    if (killed || isPassing(said)) return { state: 'over', problem: fault('UnpackError', text, again) };
     return {
       state: 'over',
       problem: blocked('UnpackError', text, {

@@ -1,15 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { keyOf, pods, type ObjectRef } from '../../../api/kubernetes.js';
+import { keyOf, pods, secrets, type ObjectRef } from '../../../api/kubernetes.js';
 import { fault, isProblem, waiting } from '../../../api/problem.js';
-import { exec, hasStatus, type Kube } from '../../../clients/kubernetes/index.js';
+import { exec, hasStatus, readSecretValue, type Kube } from '../../../clients/kubernetes/index.js';
 import type { OpenSource } from '../content/source.js';
 import type { PinnedCatalog } from '../publish.js';
+import { jobSecretData } from './credentials.js';
 import {
   catalogLabel,
   containers,
   jobName,
+  jobSecretName,
   labelValue,
   outputPath,
+  ownerOfJob,
+  secretAnnotation,
   specAnnotation,
   unpackJob,
   type JobSettings,
@@ -42,17 +46,25 @@ export class UnpackJobs {
    * True if the Job is new.
    */
   async start(catalog: PinnedCatalog): Promise<boolean> {
-    const wanted = unpackJob(catalog, this.#settings);
+    const { namespace, pullSecret, proxy = {} } = this.#settings;
+    const logins =
+      pullSecret && (await readSecretValue(this.#kube, { namespace, name: pullSecret }, '.dockerconfigjson'));
+    const stringData = jobSecretData(proxy, logins?.toString());
+    const wanted = unpackJob(catalog, this.#settings, Object.keys(stringData));
     const isWanted = ({ metadata }: Job): boolean =>
       metadata.annotations?.[specAnnotation] === wanted.metadata.annotations?.[specAnnotation];
     const existing = await this.#list(catalog.name);
     await this.#delete(existing.filter((job) => !isWanted(job)));
     if (existing.some(isWanted)) return false;
     try {
+      if (Object.keys(stringData).length > 0) {
+        const metadata = { namespace, name: jobSecretName(catalog.name), ownerReferences: [ownerOfJob(catalog)] };
+        await this.#kube.delete(secrets, metadata);
+        await this.#kube.create(secrets, { apiVersion: 'v1', kind: 'Secret', metadata, stringData });
+      }
       await this.#kube.create(jobs, wanted);
       return true;
     } catch (error) {
-      const { namespace } = this.#settings;
       if (isProblem(error, 'NotFound')) {
         throw waiting('NamespaceMissing', `The namespace ${namespace}, where unpack Jobs run, does not exist`, {
           fix: 'Create it, or name another with --catalog-job-namespace.',
@@ -147,6 +159,11 @@ export class UnpackJobs {
   }
 
   async #delete(doomed: Job[]): Promise<void> {
-    for (const { metadata } of doomed) await this.#kube.delete(jobs, metadata, { uid: metadata.uid });
+    for (const { metadata } of doomed) {
+      const name = metadata.annotations?.[secretAnnotation];
+      if (name?.startsWith('slipway-unpack-'))
+        await this.#kube.delete(secrets, { namespace: metadata.namespace, name });
+      await this.#kube.delete(jobs, metadata, { uid: metadata.uid });
+    }
   }
 }

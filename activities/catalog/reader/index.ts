@@ -7,7 +7,6 @@ import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import { blocked, fault, Problem } from '../../../api/problem.js';
 import { SharedCalls } from '../../../clients/shared-calls.js';
@@ -57,6 +56,9 @@ async function run(
     signal: stop,
     killSignal: 'SIGKILL',
   });
+  const closed = once(child, 'close');
+  // Without pipes it has not started, and the error that follows says why.
+  if (!child.stdout) return closed;
   const pastLimit = (cause: string): Problem =>
     blocked('LimitExceeded', `Reading ${input.source.name} ${cause}`, {
       fix: 'Leave out what is not needed, or split the catalog into several images.',
@@ -66,7 +68,7 @@ async function run(
   let complaint = '';
   let [seconds, stalledSeconds] = [0, 0];
   child.stderr?.on('data', (text: Buffer) => (complaint = (complaint + text.toString()).slice(0, 10_000)));
-  createInterface({ input: child.stdout as Readable }).on('line', (line) => {
+  createInterface({ input: child.stdout }).on('line', (line) => {
     // A reader that is killed may leave half a line.
     if (!line.endsWith('\t')) return;
     const message = JSON.parse(line) as Message;
@@ -83,7 +85,7 @@ async function run(
     child.kill('SIGKILL');
   }, 1000);
 
-  const [code, signal] = await once(child, 'close').finally(() => clearInterval(watchdog));
+  const [code, signal] = await closed.finally(() => clearInterval(watchdog));
   if (end?.kind === 'result') return end.result;
   if (end?.kind === 'problem') throw new Problem(end.facts);
   if (/out of memory|invalid size error/i.test(complaint))

@@ -1,28 +1,29 @@
 /** The reader's task for a ClusterCatalog: the files from which it is served. */
 import { once } from 'node:events';
-import { closeSync, fdatasyncSync, openSync, writeFileSync } from 'node:fs';
+import { fdatasync, fstatSync, openSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { finished } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { createGzip } from 'node:zlib';
 import { formatBytes } from '../../../clients/yaml/limits.js';
 import { headerOf } from '../content/header.js';
 import { noCatalog, tooLarge, type Reading } from '../content/limits.js';
 import { documentsOf, type Source } from '../content/source.js';
 import { goJson } from './go-json.js';
-import { FILES, indexRow, type Counts } from './served-files.js';
+import { FILES, indexRow, type Inventory } from './served-files.js';
 
 const BATCH_LENGTH = 2 ** 19;
 
-export async function render({ source, dir }: { source: Source; dir: string }, reading: Reading): Promise<Counts> {
+export async function render({ source, dir }: { source: Source; dir: string }, reading: Reading): Promise<Inventory> {
   const create = (name: string): number => openSync(join(dir, name), 'ax');
   const files = {
     plain: create(FILES.plain),
     gzip: create(FILES.gzip),
     index: create(FILES.index),
-    counts: create(FILES.counts),
+    inventory: create(FILES.inventory),
   };
-  const gzip = createGzip({ level: 3, chunkSize: BATCH_LENGTH });
+  const gzip = createGzip({ level: 1, chunkSize: BATCH_LENGTH });
   gzip.on('data', (chunk: Buffer) => {
     try {
       writeFileSync(files.gzip, chunk);
@@ -64,12 +65,11 @@ export async function render({ source, dir }: { source: Source; dir: string }, r
   await flush();
   gzip.end();
   writeFileSync(files.index, Buffer.concat(rows));
-  writeFileSync(files.counts, JSON.stringify(counts));
   await compressed;
-  for (const fd of Object.values(files)) {
-    // Otherwise a power cut could leave a short catalog under its final name.
-    fdatasyncSync(fd);
-    closeSync(fd);
-  }
-  return counts;
+  const sizes = { plain: size, gzip: fstatSync(files.gzip).size, index: fstatSync(files.index).size };
+  const inventory = { ...counts, sizes };
+  writeFileSync(files.inventory, JSON.stringify(inventory));
+  // Otherwise a power cut could leave a damaged catalog under its final name.
+  await Promise.all(Object.values(files).map((fd) => promisify(fdatasync)(fd)));
+  return inventory;
 }

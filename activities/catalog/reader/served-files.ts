@@ -2,9 +2,11 @@
 import { createHash } from 'node:crypto';
 import { HEADER_FIELDS, type Header } from '../content/header.js';
 
-export const FILES = { plain: 'all.jsonl', gzip: 'all.jsonl.gz', index: 'index', counts: 'counts.json' } as const;
+export const FILES = { plain: 'all.jsonl', gzip: 'all.jsonl.gz', index: 'index', inventory: 'inventory.json' } as const;
 
-export interface Counts {
+export interface Inventory {
+  /** Of the other files, in bytes. */
+  sizes: Record<'plain' | 'gzip' | 'index', number>;
   packages: number;
   bundles: number;
 }

@@ -12,3 +12,4 @@ jobs:
   - { apiGroups: [batch], resources: [jobs], verbs: [get, list, create, delete] }
   - { apiGroups: [''], resources: [pods], verbs: [list] }
   - { apiGroups: [''], resources: [pods/exec], verbs: [get, create] }
+  - { apiGroups: [''], resources: [secrets], verbs: [create, delete] }

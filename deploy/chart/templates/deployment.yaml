@@ -1,5 +1,6 @@
 {{- $tls := .Values.temporal.tls }}
 {{- $pxe := has "pxe" .Values.lifecycles }}
+{{- $catalogs := has "clustercatalog" .Values.lifecycles }}
 {{- $digest := ternary "" (printf "@%s" .Values.image.digest) (empty .Values.image.digest) }}
 {{- /* The rights follow these values, so a flag or a variable must not overrule them. */}}
 {{- $owned := dict
@@ -24,6 +25,7 @@
   "SLIPWAY_HEALTH_LISTEN" ":8081"
   "SLIPWAY_CACHE_GIB" .Values.cacheGib
   "SLIPWAY_CA_FILE" (ternary "" "/etc/slipway/ca/ca.crt" (empty .Values.caConfigMap))
+  "SLIPWAY_REGISTRIES_CONF" (ternary "" "/etc/slipway/containers/registries.conf" (empty .Values.registriesConfigMap))
   "SLIPWAY_CATALOG_UNPACK" .Values.catalog.unpack
   "SLIPWAY_CATALOG_JOB_NAMESPACE" .Values.catalog.jobNamespace
   "SLIPWAY_UI_URL" .Values.temporal.uiUrl
@@ -41,6 +43,12 @@
   {{- $_ := set $env "SLIPWAY_SERVICE_URL" (.Values.pxe.serviceUrl | required "Set pxe.serviceUrl: how machines reach the workers") }}
   {{- $_ := set $env "SLIPWAY_ALLOWED_REGISTRIES" (join "," .Values.pxe.allowedRegistries) }}
   {{- $_ := set $env "SLIPWAY_HTTP_BOOT" .Values.pxe.httpBoot }}
+{{- end }}
+{{- if $catalogs }}
+  {{- $_ := set $env "SLIPWAY_CATALOG_LISTEN" ":8083" }}
+  {{- $_ := set $env "SLIPWAY_CATALOG_URL" (.Values.clustercatalog.url | default (printf "https://%s-catalogs.%s.svc" .Release.Name .Release.Namespace)) }}
+  {{- $_ := set $env "SLIPWAY_CATALOG_TLS_CERT" "/etc/slipway/catalogs/tls.crt" }}
+  {{- $_ := set $env "SLIPWAY_CATALOG_TLS_KEY" "/etc/slipway/catalogs/tls.key" }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -109,16 +117,19 @@ spec:
             {{- if $pxe }}
             - { name: boot, containerPort: 8082 }
             {{- end }}
+            {{- if $catalogs }}
+            - { name: catalogs, containerPort: 8083 }
+            {{- end }}
           startupProbe: { httpGet: { path: /healthz, port: health }, periodSeconds: 2, failureThreshold: 60 }
           livenessProbe: { httpGet: { path: /healthz, port: health }, timeoutSeconds: 5, failureThreshold: 6 }
-          # Machines must boot while Temporal is down, so that must not take the boot routes out of their Service.
-          readinessProbe: { httpGet: { path: {{ ternary "/readyz/boot" "/readyz" $pxe }}, port: health }, timeoutSeconds: 5 }
+          # Machines must boot and catalogs be served while Temporal is down, so that must not empty their Services.
+          readinessProbe: { httpGet: { path: {{ ternary "/readyz/boot" "/readyz" (or $pxe $catalogs) }}, port: health }, timeoutSeconds: 5 }
           resources: {{ toJson .Values.resources }}
           securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
           volumeMounts:
             - { name: cache, mountPath: /var/cache/slipway }
             - { name: tmp, mountPath: /tmp }
-            {{- range $name, $given := dict "ca" .Values.caConfigMap "temporal-client" $tls.clientSecret "temporal-ca" $tls.caSecret }}
+            {{- range $name, $given := dict "ca" .Values.caConfigMap "containers" .Values.registriesConfigMap "catalogs" $catalogs "temporal-client" $tls.clientSecret "temporal-ca" $tls.caSecret }}
             {{- if $given }}
             - { name: {{ $name }}, mountPath: /etc/slipway/{{ $name }}, readOnly: true }
             {{- end }}
@@ -131,6 +142,12 @@ spec:
         - { name: tmp, emptyDir: {} }
         {{- with .Values.caConfigMap }}
         - { name: ca, configMap: { name: {{ quote . }} } }
+        {{- end }}
+        {{- with .Values.registriesConfigMap }}
+        - { name: containers, configMap: { name: {{ quote . }} } }
+        {{- end }}
+        {{- if $catalogs }}
+        - { name: catalogs, secret: { secretName: {{ .Values.clustercatalog.tls.secret | default (printf "%s-catalogs" .Release.Name) | quote }} } }
         {{- end }}
         {{- with $tls.clientSecret }}
         - { name: temporal-client, secret: { secretName: {{ quote . }} } }
