@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { installPhases, type InstallPhase } from '../../api/node/host.js';
 import type { HostNeeds, NodeHealth, RemainingWork, SeenHost } from '../../api/node/index.js';
-import { fault, isProblem, waiting } from '../../api/problem.js';
+import { blocked, fault, isProblem, waiting } from '../../api/problem.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import type { Session } from '../../clients/ssh/session.js';
 import { withHost, type Ssh } from './connect.js';
@@ -87,11 +87,13 @@ export function stageKubernetes(step: Step): Promise<void> {
   return installing(step, stage);
 }
 
-export function upgradeKubelet(step: Step): Promise<void> {
+export async function upgradeKubelet(step: Step): Promise<void> {
+  await permit(step, 'upgrade');
   return installing(step, upgrade);
 }
 
 export async function rebootHost(step: Step, id: string): Promise<void> {
+  await permit(step, 'reboot');
   const description = await step.source.describe(step.host, step.signal);
   await connect(step, description, async (session) => {
     // One that runs from memory comes back without an owner.
@@ -200,6 +202,12 @@ export async function cleanHost(step: Step): Promise<void> {
     });
   }
   await source.record(host, { type: 'released' }, signal);
+}
+
+/** Whoever can schedule a step must get no more from it than the stored objects ask for. */
+async function permit({ source, host, signal }: Step, action: 'upgrade' | 'reboot'): Promise<void> {
+  if (!source.permit) throw blocked('Unsupported', `This kind of host has no ${action}`);
+  await source.permit(host, action, signal);
 }
 
 function connect<T>(step: Step, { login }: HostAccess, work: (session: Session) => Promise<T>): Promise<T> {

@@ -21,6 +21,8 @@ export interface NodeSource {
   access(host: SeenHost, signal: AbortSignal): Promise<(HostAccess & CleanOptions) | undefined>;
   /** The cluster that the host joins. Asked at join time and after it, so hosts can be prepared before it is up. */
   cluster(host: SeenHost, signal: AbortSignal): Promise<TargetCluster>;
+  /** Throws unless the object asks for this just now. A source that has no such operations leaves it out. */
+  permit?(host: SeenHost, action: 'upgrade' | 'reboot', signal: AbortSignal): Promise<void>;
   /** May be told the same thing more than once. */
   record(host: SeenHost, event: HostEvent, signal: AbortSignal): Promise<void>;
 }

@@ -40,10 +40,10 @@ test("kubeadm's own settings and add-ons keep every byte, until takeOver; and a 
     const flags = ['--config', config, '--kubeconfig', stack.cluster.kubeconfig];
     await run(await findProgram('kubeadm'), ['init', 'phase', ...phase.split(' '), ...flags]);
   }
-  const before = await objectsIn(stack.kube);
   const site = siteIn(stack, 'edge');
   const controlPlane = { kubeconfigSecret: { name: 'admin' }, addons: { coreDNS: {}, kubeProxy: {} } };
   await stack.startWorker('site');
+  const before = await objectsIn(stack.kube);
   await stack.apply(
     secret('admin', { value: await readFile(stack.cluster.kubeconfig, 'utf8') }),
     siteManifest('edge', { controlPlane }),

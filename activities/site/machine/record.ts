@@ -2,12 +2,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SeenHost } from '../../../api/node/index.js';
 import { blocked, fault, isProblem, waiting } from '../../../api/problem.js';
-import { retryAnnotation } from '../../../api/site/index.js';
-import { siteMachines, type SiteMachine, type SiteMachineStatus } from '../../../api/site/machine.js';
+import { retryAnnotation, type MachinePhase } from '../../../api/site/index.js';
+import {
+  siteMachines,
+  type OperationType,
+  type SiteMachine,
+  type SiteMachineStatus,
+} from '../../../api/site/machine.js';
 import { isSitePart, type NamespacedRef, type SitePart, type Target } from '../../../api/targets.js';
 import { hasStatus, pathOf, type Kube } from '../../../clients/kubernetes/index.js';
 import { refOfPart, selectorOf } from '../names.js';
-import { inputsOf, outcomeOfMachine } from './state.js';
+import { hasBegun, inputsOf, outcomeOfMachine, phaseOf } from './state.js';
 
 export function asPart(target: Target): SitePart {
   if (!isSitePart(target)) throw blocked('InvalidInput', 'The site lifecycle works only on the parts of a Site');
@@ -71,6 +76,12 @@ export async function retryMachine(kube: Kube, part: SitePart): Promise<void> {
   await kube.update(siteMachines, refOfPart(part), (machine) =>
     outcomeOfMachine(machine)?.state === 'Failed' ? { metadata: { annotations } } : undefined,
   );
+}
+
+/** For a step that cannot be undone. Its last attempt may have ended well, with only the reply lost. */
+export function requireBegun(machine: SiteMachine, types: OperationType[], phases: MachinePhase[]): void {
+  const isAsked = types.some((type) => type === machine.spec.operation?.type) && phases.includes(phaseOf(machine));
+  if (!isAsked || !hasBegun(machine)) throw fault('Superseded', 'The machine is no longer at that step');
 }
 
 /** For the write that takes a turn up. It is guarded, so the Site cannot take the turn back in the same moment. */

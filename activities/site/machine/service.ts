@@ -4,7 +4,7 @@ import { parseDuration } from '../../../api/duration.js';
 import { timestamp } from '../../../api/kubernetes.js';
 import type { NodeHealth } from '../../../api/node/index.js';
 import { leases, nodes, type KubeNode } from '../../../api/node/objects.js';
-import { blocked, isProblem, waiting } from '../../../api/problem.js';
+import { blocked, fault, isProblem, waiting } from '../../../api/problem.js';
 import { stagedReason, type SeenMachine, type SiteMachine } from '../../../api/site/machine.js';
 import { idOf } from '../../../api/targets.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
@@ -12,7 +12,7 @@ import { bareVersion, complaintsOf, healthOf, kubeletVersionOf, readinessOf } fr
 import { cordon, evictPods } from './drain.js';
 import { ownNode, restoreNode, saveNode, withOwnNode } from './node.js';
 import { changeStatus, currentMachine, requireTurn } from './record.js';
-import { ending, entering, phaseOf, siteOf } from './state.js';
+import { ending, entering, hasBegun, phaseOf, siteOf } from './state.js';
 
 export interface MachineStep {
   kube: Kube;
@@ -34,6 +34,8 @@ export async function drainNode(step: MachineStep): Promise<void> {
   await withOwnNode(kube, await currentMachine(kube, seen), signal, async (cluster, node) => {
     const machine = await changeStatus(kube, seen, (live) => {
       requireTurn(live);
+      if (hasBegun(live) || live.spec.operation?.type !== seen.operation || live.spec.operation.cancelled)
+        throw fault('Superseded', 'The machine is no longer to be drained');
       return {
         ...(phaseOf(live) === 'Running' && entering('Draining', live)),
         savedNode: saveNode(node, live.status?.savedNode),

@@ -13,7 +13,7 @@ import { contextOfCluster } from '../control-plane.js';
 import { migrateMachine } from '../migration.js';
 import { accessTo, trusting } from './access.js';
 import { withOwnNode } from './node.js';
-import { asPart, changeStatus, currentMachine, readMachine, requireTurn } from './record.js';
+import { asPart, changeStatus, currentMachine, readMachine, requireBegun, requireTurn } from './record.js';
 import {
   ending,
   entering,
@@ -51,9 +51,16 @@ export function siteMachineSource(management: Kube, isPaused: (site: NamespacedR
     async access(host, signal) {
       const kube = management.within(signal);
       const machine = await currentMachine(kube, host);
+      requireBegun(machine, ['Replace', 'Remove'], ['Cleaning']);
       if (machine.spec.operation?.abandon || !machine.status?.host) return undefined;
       const criSocket = criSocketOf(hostSpecOf(machine.spec, hostOf(machine)));
       return { ...(await accessTo(kube, machine)), criSocket, adopted: false };
+    },
+
+    async permit(host, action, signal) {
+      const machine = await currentMachine(management.within(signal), host);
+      if (action === 'upgrade') requireBegun(machine, ['Upgrade'], ['Upgrading', 'Returning']);
+      else requireBegun(machine, ['Reboot'], ['Rebooting']);
     },
 
     async cluster(host, signal) {
