@@ -4,6 +4,7 @@ import { mkdir, readFile, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import semver from 'semver';
+import { issue, makeAuthority } from '../clients/certificates.js';
 import { readOrCreate, writeWhole } from './files.js';
 import { writeKubeconfig } from './kubeconfig.js';
 import { freePort, LOOPBACK, rememberedPort, retryOnPortRace } from './ports.js';
@@ -24,6 +25,8 @@ export interface ClusterOptions {
   flags?: Record<string, string>;
   /** Users beside the administrator. They have no rights until RBAC grants some. */
   tokens?: StaticToken[];
+  /** Neither etcd nor the API server answers another user of this machine. Default: false. */
+  keepsSecrets?: boolean;
 }
 
 export interface Cluster {
@@ -56,9 +59,18 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   const pki = join(dir, 'pki');
   const program = await findProgram('kube-apiserver');
   const token = await prepareCredentials(pki, options.tokens ?? []);
-  const etcd = await retryOnPortRace(() => startEtcd(dir));
+  const login = options.keepsSecrets ? await prepareEtcdLogin(pki) : undefined;
+  const etcd = await retryOnPortRace(() => startEtcd(dir, login));
 
-  const flags = apiServerFlags(pki, etcd, options.flags ?? {});
+  const flags = apiServerFlags(pki, etcd, {
+    ...(login && {
+      'etcd-cafile': login.ca,
+      'etcd-certfile': login.cert,
+      'etcd-keyfile': login.key,
+      'anonymous-auth': 'false',
+    }),
+    ...options.flags,
+  });
   const certFile = flags['tls-cert-file'] ?? join(pki, 'apiserver.crt');
   const keyFile = flags['tls-private-key-file'] ?? join(pki, 'apiserver.key');
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
@@ -101,9 +113,24 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
   }
 }
 
-async function startEtcd(dir: string): Promise<Etcd> {
-  const url = `http://${LOOPBACK}:${await freePort()}`;
-  const peerUrl = `http://${LOOPBACK}:${await freePort()}`;
+/** The paths of the one certificate that etcd shows and takes. */
+type EtcdLogin = Record<'ca' | 'cert' | 'key', string>;
+
+/** Nothing stored depends on it, so it is made anew at each start, and its CA's key is kept nowhere. */
+async function prepareEtcdLogin(pki: string): Promise<EtcdLogin> {
+  const holder = { name: 'etcd', lifeMs: 3650 * 86_400_000 };
+  const authority = await makeAuthority({ ...holder, name: 'etcd-ca' });
+  const texts = { ca: authority.cert, ...(await issue(authority, { ...holder, ipAddress: LOOPBACK })) };
+  const login = { ca: join(pki, 'etcd-ca.crt'), cert: join(pki, 'etcd.crt'), key: join(pki, 'etcd.key') };
+  for (const name of ['ca', 'cert', 'key'] as const) await writeWhole(login[name], texts[name]);
+  return login;
+}
+
+async function startEtcd(dir: string, login?: EtcdLogin): Promise<Etcd> {
+  const newUrl = async (): Promise<string> => `${login ? 'https' : 'http'}://${LOOPBACK}:${await freePort()}`;
+  const [url, peerUrl] = [await newUrl(), await newUrl()];
+  const tlsFlags = (prefix: string, { ca, cert, key }: EtcdLogin): string[] =>
+    [`trusted-ca-file=${ca}`, `cert-file=${cert}`, `key-file=${key}`, 'client-cert-auth'].map((flag) => prefix + flag);
   const command = {
     program: await findProgram('etcd'),
     args: [
@@ -113,6 +140,7 @@ async function startEtcd(dir: string): Promise<Etcd> {
       `--listen-peer-urls=${peerUrl}`,
       `--initial-advertise-peer-urls=${peerUrl}`,
       `--initial-cluster=default=${peerUrl}`,
+      ...(login ? ['--', '--peer-'].flatMap((prefix) => tlsFlags(prefix, login)) : []),
     ],
     // etcd 3.4 refuses to run on Arm without this.
     env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
@@ -120,7 +148,12 @@ async function startEtcd(dir: string): Promise<Etcd> {
   };
   const { stdout } = await promisify(execFile)(command.program, ['--version'], { env: command.env });
   const version = semver.coerce(stdout)?.version ?? '';
-  return { url, version, server: await startServer(command, () => answersOk(`${url}/health`)) };
+  const tls = login && {
+    ca: await readFile(login.ca),
+    cert: await readFile(login.cert),
+    key: await readFile(login.key),
+  };
+  return { url, version, server: await startServer(command, () => answersOk(`${url}/health`, tls)) };
 }
 
 function apiServerFlags(pki: string, etcd: Etcd, overrides: Record<string, string>): Record<string, string> {

@@ -37,7 +37,7 @@ export async function withStack(
   if (!sandbox) return;
   const stops = [(): Promise<void> => sandbox.stop()];
   try {
-    await installCrds(sandbox);
+    await installCrds(sandbox.env);
     const ibmCloud = await IbmCloudSimulator.start();
     stops.unshift(() => ibmCloud.stop());
     const env: Stack['env'] = { ...sandbox.env };
@@ -91,10 +91,10 @@ export function exportLines(env: Record<string, string>): string {
     .join('\n');
 }
 
-async function installCrds({ env }: Sandbox): Promise<void> {
+export async function installCrds(env: NodeJS.ProcessEnv, lifecycles: string[] = []): Promise<void> {
   const kube = await Kube.fromEnvironment(env);
   try {
-    for await (const _ of applyManifests(kube, parseManifests(Buffer.from(crdsText()), 'CRDs'), {
+    for await (const _ of applyManifests(kube, parseManifests(Buffer.from(crdsText(lifecycles)), 'CRDs'), {
       manager: 'slipway-apply',
     }));
   } finally {

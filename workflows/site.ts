@@ -17,7 +17,7 @@ const steps = activitiesOf<SiteActivities>();
 const idleBackoff = { initialMs: 1000, factor: 1.5, maxMs: 15_000 };
 
 /** How far this pass has come with all that is not a machine. */
-type Groundwork = Pick<Round, 'hold' | 'contentDone' | 'problem'>;
+type Groundwork = Pick<Round, 'hold' | 'contentDone' | 'problem' | 'hasCluster'>;
 
 /** Takes blank machines to a working cluster. Each machine has a run of its own; this one decides which may do what. */
 export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
@@ -70,7 +70,9 @@ async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
   groundwork.hold = 'ControlPlane';
   await joinable?.catch(() => undefined);
   await makeJoinable(run, site);
+  if (site.buildsControlPlane) await patiently(() => run.step("Keep the cluster's keys", steps.keepClusterKeys, site));
   groundwork.hold = undefined;
+  if (site.buildsControlPlane) await condition(() => groundwork.hasCluster === true);
 
   if (site.hasManifests) await patiently(() => run.step('Apply the manifests', steps.applySiteManifests, site));
   if (site.hasCatalogs) {
@@ -102,7 +104,8 @@ async function rollOut(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
   for (let isFirst = true; ; isFirst = false) {
     const before = state();
     const round = { site, isFirst, ...groundwork };
-    const { problem, result, machines } = await run.step('Plan the machines', steps.planSite, round);
+    const { problem, result, machines, hasCluster } = await run.step('Plan the machines', steps.planSite, round);
+    if (site.buildsControlPlane) groundwork.hasCluster ||= hasCluster;
     if (result) return result;
     if (problem?.kind === 'blocked') throw new Problem(problem);
 

@@ -5,7 +5,7 @@ import { JOIN_LABEL, LEDGER } from './plan/join-script.js';
 import { ISO_FOLDER, UNMOUNT_ISO } from './plan/packages.js';
 import { withoutOurEdits } from './plan/system-files.js';
 import { editFile, RESTORE_SETTINGS, weWrote } from './files.js';
-import { CONTAINERD_CONFIG, KUBELET_UNIT_PATH } from './install.js';
+import { CONTAINERD_CONFIG, KEEPALIVED_CONFIG, KUBELET_UNIT_PATH } from './install.js';
 import { OLD_HOST_NAME, setHostName } from './os.js';
 import { CLAIM, FILES_BEFORE, RECORD, SHARED_FOLDERS } from './record.js';
 import { STAGED } from './upgrade.js';
@@ -64,7 +64,7 @@ const REMOVE_NEW_FILES = sh`
 
 /** Undoes what we and Kubernetes made. Programs and packages stay. The claim goes last, so a retry finds the host ours. */
 export async function clean(session: Session, options: CleanOptions): Promise<void> {
-  for (const name of ['join', 'packages', 'upgrade']) await stopJobs(session, `${name}-*`);
+  for (const name of ['join', 'member', 'packages', 'upgrade']) await stopJobs(session, `${name}-*`);
   const { key, code } = await runRepeatableJob(session, 'clean', 1200, cleanScript(options));
   if (code !== 0) throw commandFailed('clean up', session.where, code, await readJobFile(session, key, 'log'));
 
@@ -84,6 +84,7 @@ function cleanScript({ criSocket, adopted }: CleanOptions): string {
     `! systemctl cat ${unit} >/dev/null 2>&1 || systemctl disable --now ${unit}`;
   // A worker's reset needs nothing from its cluster, and would wait for one that is gone.
   return `set -e
+    if ${weWrote(KEEPALIVED_CONFIG)}; then ${disable('keepalived')}; fi
     if ${adopted ? 'true' : weWrote(KUBELET_UNIT_PATH)}; then ${disable('kubelet')}; fi
     if ${ranKubeadm}; then
       [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || rm -f /etc/kubernetes/kubelet.conf

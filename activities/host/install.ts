@@ -31,6 +31,7 @@ export interface Installation {
 export const PROGRAMS = '/usr/local/bin';
 export const KUBERNETES_PROGRAMS = ['kubeadm', 'kubelet', 'kubectl'] as const;
 export const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
+export const KEEPALIVED_CONFIG = '/etc/keepalived/keepalived.conf';
 export const KUBELET_UNIT_PATH = '/etc/systemd/system/kubelet.service';
 
 export async function installPackages({ session, spec, facts, deliver }: Installation): Promise<void> {

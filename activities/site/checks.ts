@@ -6,6 +6,7 @@ import { serverBootConfigurations, servers, type Server } from '../../api/pxe/in
 import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { parseReference } from '../../clients/oci/index.js';
+import { checkKubeadm } from '../control-plane/settings.js';
 import { readSiteManifests } from './content.js';
 import { hostSpecOf, whereIs } from './machine/state.js';
 import { configMapsOf, readVersions, refOfSite, secretsOf } from './object.js';
@@ -131,6 +132,7 @@ export function checkSpec(site: Site): void {
       }
     }
   }
+  if (site.spec.controlPlane?.kubeadm) checkKubeadm(site.spec);
   // A resolver would read 10.0.0.012 as 10.0.0.10, which is another host.
   const mistyped = machines.find(({ ssh }) => /^[\d.]+$/.test(ssh.address) && !isIPv4(ssh.address));
   if (mistyped)

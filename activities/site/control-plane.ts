@@ -9,6 +9,7 @@ import type { NamespacedRef } from '../../api/targets.js';
 import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import { hashOf } from '../../clients/hash.js';
 import type { Kube, KubeContext } from '../../clients/kubernetes/index.js';
+import { readFounding, secretOf } from '../control-plane/keys.js';
 import { accessOf, readKubeconfig, withTenant } from '../tenant/access.js';
 import { describeControlPlane } from '../tenant/kamaji/describe.js';
 import { summarizeTenant } from '../tenant/kamaji/state.js';
@@ -23,7 +24,11 @@ export async function describeCluster(
   { namespace, name }: NamespacedRef,
   controlPlane: ControlPlane | undefined,
 ): Promise<TenantDescription> {
-  const { kubeconfigSecret, tenantControlPlane, takeOver: _, ...parameters } = controlPlane ?? {};
+  const { kubeconfigSecret, tenantControlPlane, kubeadm, takeOver: _, ...parameters } = controlPlane ?? {};
+  if (kubeadm) {
+    const kubeconfig = await readKubeconfig(kube, secretOf({ namespace, name }, 'kubeconfig'), 'value');
+    return { name, kubeconfig, dialAddress: parameters.dialAddress };
+  }
   if (kubeconfigSecret) {
     const kubeconfig = await readKubeconfig(
       kube,
@@ -72,10 +77,11 @@ export async function withClusterOf<T>(
   work: (cluster: Kube, id: string, description: TenantDescription) => Promise<T>,
 ): Promise<T> {
   const description = await describeCluster(kube, site, way.controlPlane);
+  const expected = way.controlPlane?.kubeadm ? (await readFounding(kube, site)).cluster : way.cluster;
   return withTenant(description, signal, async (cluster) => {
     const id = (await cluster.get(namespaceKind, { name: 'kube-system' }))?.metadata.uid;
     if (id === undefined) throw waiting('ControlPlaneNotReady', `${cluster.server} has no namespace kube-system yet`);
-    if (id === (way.cluster ?? id)) return work(cluster, id, description);
+    if (id === (expected ?? id)) return work(cluster, id, description);
     throw blocked(
       'ClusterChanged',
       `The Site's machines have joined another cluster than the one at ${cluster.server}`,

@@ -11,6 +11,8 @@ import type { NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
 import type { CatalogDependencies } from '../catalog/index.js';
+import { controlPlaneSteps } from '../control-plane/index.js';
+import { keepKeys } from '../control-plane/keys.js';
 import { sshOf, type Ssh } from '../host/connect.js';
 import { Runs } from '../runs.js';
 import { asActivities, type StepContext } from '../steps.js';
@@ -18,7 +20,7 @@ import { checkSite } from './checks.js';
 import { applyAll, readSiteManifests, writeCatalogs } from './content.js';
 import { contextOfCluster, inSiteCluster, wayOfSite } from './control-plane.js';
 import { awaitBlankHost, awaitHost, checkMachine, type HostStep } from './machine/checks.js';
-import { asPart } from './machine/record.js';
+import { asPart, listMachines } from './machine/record.js';
 import { awaitNode, awaitTurn, drainNode, uncordonNode } from './machine/service.js';
 import { selectorOf } from './names.js';
 import {
@@ -108,6 +110,13 @@ export function createSiteActivities(dependencies: SiteDependencies) {
       return Promise.reject(fault('Superseded', 'The Site is planned anew'));
     },
 
+    async keepClusterKeys(seen: SeenSite, { signal }: StepContext): Promise<void> {
+      const kube = management.within(signal);
+      const isBegun = (await listMachines(kube, seen.ref)).some(({ status }) => status?.kubernetesVersion);
+      await keepKeys(kube, await currentSite(kube, seen), isBegun);
+    },
+
+    ...controlPlaneSteps(on),
     awaitHost: (seen: SeenMachine, context: StepContext): Promise<void> => awaitHost(on(seen, context)),
     awaitBlankHost: (seen: SeenMachine, context: StepContext): Promise<void> => awaitBlankHost(on(seen, context)),
     checkMachine: (seen: SeenMachine, context: StepContext): Promise<HostNeeds | undefined> =>

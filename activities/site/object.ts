@@ -93,9 +93,10 @@ export function controlPlaneRun(site: Site): RunRequest | undefined {
   const { controlPlane } = site.spec;
   const ref = refOfSite(site);
   const name = controlPlane?.tenantControlPlane;
-  return (
-    controlPlane &&
-    requestFor(configureTenantSpec, name ? { namespace: ref.namespace, name } : { site: ref, part: controlPlanePart })
+  if (!controlPlane || controlPlane.kubeadm) return undefined;
+  return requestFor(
+    configureTenantSpec,
+    name ? { namespace: ref.namespace, name } : { site: ref, part: controlPlanePart },
   );
 }
 
@@ -108,6 +109,7 @@ export function seenSite(site: Site, versions: Versions, checkMs: number): SeenS
     toPause: isPaused(site) ? openParts(site) : [],
     tearingDown: isTearingDown(site),
     controlPlane: controlPlaneRun(site),
+    buildsControlPlane: site.spec.controlPlane?.kubeadm !== undefined,
     hasManifests: configMapsOf(site).length > 0,
     // The status remembers a catalog that was taken out of the spec until it is removed.
     hasCatalogs:

@@ -5,6 +5,8 @@ import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
 import type { Site } from '../../api/site/index.js';
 import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
+import { readFounding, refuseChanges } from '../control-plane/keys.js';
+import { endpointOf } from '../control-plane/settings.js';
 import { planTenant } from '../tenant/repair.js';
 import { checkSite, type IsComing } from './checks.js';
 import { describeCluster, describeForRepair } from './control-plane.js';
@@ -51,6 +53,14 @@ async function previewControlPlane(
   try {
     await checkSite(kube, site, [], isComing);
     if (!controlPlane) return { plan: [] };
+    if (controlPlane.kubeadm) {
+      const founding = await readFounding(kube, ref);
+      refuseChanges(site, founding);
+      return {
+        plan: founding.cluster ? [] : [`control plane: start it with kubeadm, at ${endpointOf(site.spec)}`],
+        reached: true,
+      };
+    }
     if (isComing(kind, { ...ref, name }) && !(await kube.get(kind, { ...ref, name })))
       return { plan: [`control plane: make it joinable, once ${kind.kind} ${keyOf({ ...ref, name })} is applied`] };
 

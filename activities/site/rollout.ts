@@ -3,7 +3,7 @@ import { configMaps, ownerReferenceTo } from '../../api/kubernetes.js';
 import { provisionNodeSpec } from '../../api/node/index.js';
 import { fault } from '../../api/problem.js';
 import { requestFor, type RunRequest, type Seen } from '../../api/runs.js';
-import { siteLabel, type Round, type RoundEnd, type Site } from '../../api/site/index.js';
+import { isMember, siteLabel, type Round, type RoundEnd, type Site } from '../../api/site/index.js';
 import { machineAnnotations, siteMachines, type SiteMachine } from '../../api/site/machine.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
@@ -53,7 +53,7 @@ export async function rollOut(step: RoundStep): Promise<RoundEnd> {
     }
     const { rows, outcome, problem, result } = verdictOf(round, found, plan);
     await recordStatus(kube, round.site, outcome, { rows, known: site });
-    return { problem, result, machines: plan.machines.length };
+    return { problem, result, hasCluster: found.cluster && true, machines: plan.machines.length };
   }
   throw fault('Conflict', "The Site's machines keep changing while it plans");
 }
@@ -63,7 +63,8 @@ export async function hasChanged(step: RoundStep): Promise<boolean> {
   const found = await surveyFor(step);
   const plan = planSite(found);
   const { rows, outcome, result } = verdictOf(step.round, found, plan);
-  if (result || plan.machines.some(needsWrite) || statusChange(found.site, outcome, rows)) return true;
+  const isFounded = step.round.site.buildsControlPlane && !step.round.hasCluster && found.cluster;
+  if (result || isFounded || plan.machines.some(needsWrite) || statusChange(found.site, outcome, rows)) return true;
   // One that was terminated would hold its place for ever.
   await startRuns(step, plan, ['working']);
   return false;
@@ -83,7 +84,11 @@ function needsWrite({ spec, progress, request, machine, unreadable }: MachinePla
 /** False if the Site must be planned again: a record has gone, or has changed since it was read. */
 async function carryOut(step: RoundStep, site: Site, { machines }: Plan): Promise<boolean> {
   const takesTurn = ({ spec, machine }: MachinePlan): boolean =>
-    Boolean(spec?.operation?.turn && isDisruptive(spec.operation.type) && !machine?.spec.operation?.turn);
+    Boolean(
+      spec?.operation?.turn &&
+      (isDisruptive(spec.operation.type) || isMember(spec.machine)) &&
+      !machine?.spec.operation?.turn,
+    );
   const writeAll = async (plans: MachinePlan[]): Promise<boolean> => {
     let isWhole = true;
     await forEachAtOnce(plans, writesAtOnce, async (plan) => {

@@ -5,6 +5,7 @@ import { isProblem, type ProblemFacts } from '../../api/problem.js';
 import type { PartRow, Site } from '../../api/site/index.js';
 import type { SiteMachine } from '../../api/site/machine.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
+import { readFounding } from '../control-plane/keys.js';
 import { bareVersion } from '../host/kube-node.js';
 import { bootStates } from './boot.js';
 import { skewOf } from './checks.js';
@@ -73,10 +74,12 @@ async function lookIntoCluster(
   site: Site,
   machines: SiteMachine[],
   { signal, hold, catalogsWritten }: SurveyOptions,
-): Promise<Pick<Survey, 'cluster' | 'catalogs' | 'problem'>> {
+): Promise<Pick<Survey, 'cluster' | 'isUnfounded' | 'catalogs' | 'problem'>> {
   const { controlPlane, kubernetesVersion: asked } = site.spec;
   const unseen = { catalogs: await catalogRows(undefined, site, false) };
   if (!controlPlane || (hold && machines.length === 0)) return unseen;
+  if (controlPlane.kubeadm && !(await readFounding(kube, refOfSite(site))).cluster)
+    return { ...unseen, isUnfounded: true };
   try {
     const way = { controlPlane, cluster: boundCluster(machines) };
     return await withClusterOf(kube, refOfSite(site), way, signal, async (cluster, id) => {

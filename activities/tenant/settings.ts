@@ -41,7 +41,10 @@ export function settingsOf(
 }
 
 /** Only what kubeadm itself sets. A default written out by a newer library can stop an older kubelet. */
-function kubeletConfiguration({ cgroupDriver, kubeletPatches = [] }: TenantParameters, network: Network): JsonObject {
+export function kubeletConfiguration(
+  { cgroupDriver, kubeletPatches = [] }: TenantParameters,
+  network: Network,
+): JsonObject {
   if (cgroupDriver && !['systemd', 'cgroupfs'].includes(cgroupDriver)) {
     throw invalidParameter(`The cgroup driver ${JSON.stringify(cgroupDriver)} is unknown`, 'Use systemd or cgroupfs.');
   }

@@ -23,10 +23,17 @@ export const controlPlanePart = 'control-plane';
 
 export interface Machine {
   name: string;
+  /** Default: `worker`. */
+  role?: 'worker' | 'control-plane';
   ssh: { address: string; secret: string; port?: number; user?: string };
   /** The Node's IP, if it is not the SSH address. */
   internalAddress?: string;
   boot?: { server: string; image: string; ignitionSecret?: string };
+}
+
+/** Of the control plane that the Site builds. */
+export function isMember({ role }: Machine): boolean {
+  return role === 'control-plane';
 }
 
 export type HostSettings = Pick<
@@ -37,6 +44,15 @@ export type HostSettings = Pick<
 export interface ControlPlane extends Omit<TenantParameters, 'version'> {
   kubeconfigSecret?: { name: string; key?: string };
   tenantControlPlane?: string;
+  /** slipway builds it, on the machines that have the role. */
+  kubeadm?: {
+    imageRepository?: string;
+    certSANs?: string[];
+    /** Merged over ours, in kubeadm's own field names. */
+    clusterConfiguration?: Record<string, unknown>;
+    /** keepalived floats the endpoint's address over those machines. */
+    virtualIP?: boolean;
+  };
   /** Lets slipway replace kubeadm's objects that it did not make. */
   takeOver?: boolean;
 }
@@ -118,6 +134,7 @@ export interface SeenSite extends Seen {
   tearingDown: boolean;
   /** The run that makes the control plane joinable. */
   controlPlane?: RunRequest;
+  buildsControlPlane?: boolean;
   hasManifests: boolean;
   hasCatalogs: boolean;
 }
@@ -129,6 +146,8 @@ export interface Round {
   isFirst: boolean;
   /** What this pass has still to do before any operation may start. */
   hold?: 'Checks' | 'ControlPlane';
+  /** For a Site that builds its control plane: a round has seen the cluster answer. */
+  hasCluster?: boolean;
   /** Whether this pass has dealt with the manifests and catalogs. */
   contentDone: boolean;
   /** What the checks, the control plane, the manifests or the catalogs are stuck on. */
@@ -139,6 +158,7 @@ export interface RoundEnd {
   /** What holds the Site up, if no machine is being worked on. */
   problem?: ProblemFacts;
   result?: SiteResult;
+  hasCluster?: boolean;
   machines: number;
 }
 

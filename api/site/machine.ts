@@ -33,8 +33,10 @@ export interface SiteMachineSpec {
   machine: Machine;
   hosts?: HostSettings;
   kubernetesVersion: string;
-  /** The way into the cluster. */
-  controlPlane: Pick<ControlPlane, 'kubeconfigSecret' | 'tenantControlPlane' | 'dialAddress'>;
+  /** The way into the cluster. For a control-plane machine, all of the Site's settings. */
+  controlPlane: ControlPlane;
+  /** For a control-plane machine of a Site that has no workers. */
+  takesPods?: boolean;
   /** Which cluster that must be: the UID of its namespace `kube-system`. */
   cluster?: string;
   operation?: Operation;
@@ -113,6 +115,8 @@ export interface SeenMachine extends SeenHost {
   operation: OperationType | 'Cancel';
   operationId: string;
   phase: MachinePhase;
+  /** Its part in a cluster whose control plane the Site builds. */
+  role?: 'worker' | 'control-plane';
   /** A reboot leaves it blank. */
   runsFromMemory: boolean;
   turn: boolean;

@@ -1,4 +1,4 @@
-import { Readable } from 'node:stream';
+import { Readable, type Duplex } from 'node:stream';
 import type { Client } from 'ssh2';
 import { formatDuration } from '../../api/duration.js';
 import { blocked, fault, type Problem } from '../../api/problem.js';
@@ -26,6 +26,8 @@ export interface Session {
   run(purpose: string, script: string, stdin?: Input): Promise<string>;
   /** The same connection, on which a script is ended after this long instead of `QUICK_SEC`. */
   within(limitSec: number): Session;
+  /** A connection to a port of the host's own loopback. */
+  forward(port: number): Promise<Duplex>;
 }
 
 /** For a script that reads or writes a few small files. */
@@ -66,7 +68,7 @@ export async function withSession<T>(
         if (code !== 0) throw commandFailed(purpose, where, code, stderr);
         return stdout.toString().trim();
       };
-      return { where, attempt, run, within };
+      return { where, attempt, run, within, forward: (port) => forward(client, where, port) };
     };
     return await work(within(QUICK_SEC));
   } catch (error) {
@@ -108,6 +110,21 @@ async function findWayToRoot(client: Client, login: SshLogin): Promise<{ prefix:
   const cause = login.password ? 'with or without the password' : 'without a password, and none was given';
   throw blocked('SudoRefused', `User ${login.user} cannot become root on ${where}: sudo fails ${cause}`, {
     fix: "Log in as root, or let the user run any command with sudo (without requiretty) and give the user's password.",
+  });
+}
+
+function forward(client: Client, where: string, port: number): Promise<Duplex> {
+  return new Promise<Duplex>((resolve, reject) => {
+    client.forwardOut('127.0.0.1', 0, '127.0.0.1', port, (error, channel) =>
+      error ? reject(error) : resolve(channel),
+    );
+  }).catch((error: unknown) => {
+    // The reason that SSH gives for what is "administratively prohibited".
+    if ((error as { reason?: number }).reason !== 1)
+      throw fault('NoAnswer', `Port ${port} on ${where} does not answer`);
+    throw blocked('ForwardingRefused', `sshd on ${where} does not forward connections to the host's own ports`, {
+      fix: 'Set "AllowTcpForwarding local" for that user.',
+    });
   });
 }
 

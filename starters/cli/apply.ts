@@ -22,7 +22,10 @@ export interface ApplyOptions extends FollowOptions {
 
 export async function apply(slipway: Slipway, options: ApplyOptions): Promise<void> {
   // Every file is read before the first write, so that a broken one changes nothing.
-  const manifests = await readManifests(options.filename);
+  return applyAll(slipway, await readManifests(options.filename), options);
+}
+
+export async function applyAll(slipway: Slipway, manifests: LocatedManifest[], options: ApplyOptions): Promise<void> {
   const kube = await slipway.kube();
   const follows = options.wait && !options.dryRun;
   if (follows && manifests.some(({ manifest }) => lifecycleOf(manifest))) await slipway.runs();
@@ -90,7 +93,7 @@ function lifecycleOf({ apiVersion, kind }: { apiVersion: string; kind: string })
   return Object.values(watched).find((each) => each.kind.kind === kind && each.kind.apiVersion === apiVersion);
 }
 
-async function readManifests(paths: string[]): Promise<LocatedManifest[]> {
+export async function readManifests(paths: string[]): Promise<LocatedManifest[]> {
   const manifests: LocatedManifest[] = [];
   for (const path of paths) {
     try {

@@ -7,7 +7,7 @@ import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { RunHandle, Slipway, Status } from '../client.js';
 import type { StatusRow } from '../status.js';
 import { liveProblem } from './render.js';
-import { print, printJson, say, table, untilStopped } from './terminal.js';
+import { print, printJson, say, table, untilStopped, workEndsWithCommand } from './terminal.js';
 import { liveView, plainView } from './views.js';
 
 export interface FollowOptions {
@@ -129,7 +129,9 @@ function report(
   for (const { id, warnings = [] } of rows) for (const warning of warnings) say(`${id}: warning: ${warning}`);
   if (end.open.size > 0) {
     const why = end.interrupted ? 'Stopped following' : `Timed out after ${formatDuration(end.timeout ?? 0)}`;
-    say(`${why}. The work goes on: see \`slipway status${end.open.size === 1 ? ` ${[...end.open].join()}` : ''}\`.`);
+    if (workEndsWithCommand()) say(`${why}. The work is suspended: the same command goes on from there.`);
+    else
+      say(`${why}. The work goes on: see \`slipway status${end.open.size === 1 ? ` ${[...end.open].join()}` : ''}\`.`);
   }
   if (end.open.size > 0 || rows.some(({ problem }) => problem)) process.exitCode = end.interrupted ? 130 : 1;
 }

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { blocked, isProblem, messageOf } from '../../api/problem.js';
+import type { State } from '../../sandbox/state.js';
 import type { Flag } from '../../workers/flags/flag.js';
 import { doctorFlags, flagName, registryFlags, settingsFrom, workerFlags } from '../../workers/flags/index.js';
 import { addCatalogCommands } from './catalog-commands.js';
@@ -9,7 +10,8 @@ import { addCommands } from './commands.js';
 import { addJoinTokenCommand } from './join-token-command.js';
 import { addPowerVSCommands } from './powervs.js';
 import { addSiteCommands } from './site-commands.js';
-import { example, exitCodeOf, print, printJson, say, untilStopped } from './terminal.js';
+import { example, exitCodeOf, print, printJson, say, suspendWorkAtExit, untilStopped } from './terminal.js';
+import { addUpCommands, type UseState } from './up-commands.js';
 
 // Commands import their libraries when they run, so that --help answers at once.
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
@@ -21,6 +23,15 @@ const program = new Command('slipway')
   .exitOverride()
   .addHelpText('after', example('slipway sandbox', 'slipway apply -f catalog.yaml', 'slipway status'));
 
+let state: State | undefined;
+const useState: UseState = async (dir, options) => {
+  state = await (await import('../../sandbox/state.js')).openState({ dir, onProgress: say, ...options });
+  process.env = state.env;
+  if (state.isStarted) suspendWorkAtExit();
+  return state.isStarted;
+};
+
+addUpCommands(program, useState);
 addCommands(program);
 addJoinTokenCommand(program);
 addSiteCommands(program);
@@ -73,6 +84,14 @@ for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
   }
 }
 
+for (const command of program.commands) {
+  if (['init', 'up', 'crds', 'powervs', 'worker'].includes(command.name())) continue;
+  command.option('--state <DIR>', 'run against the folder of `slipway up`').hook('preAction', async () => {
+    const { state: dir } = command.opts<{ state?: string }>();
+    if (dir !== undefined) await useState(dir);
+  });
+}
+
 program
   .command('sandbox')
   .description('run Temporal, a Kubernetes API server, a registry and a worker on this machine')
@@ -109,5 +128,6 @@ try {
 } catch (error) {
   if (!(error instanceof CommanderError && error.exitCode === 0)) fail(error);
 }
+await state?.close();
 // Calls that were given up on may still hold sockets.
 process.stderr.write('', () => process.stdout.write('', () => process.exit()));

@@ -4,6 +4,7 @@ import { sites, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Slipway } from '../client.js';
 import { objectBehind, rowOf } from '../status.js';
+import { site as watchedSite } from '../watches/site.js';
 import { follow, type FollowOptions } from './follow.js';
 import { say } from './terminal.js';
 
@@ -32,6 +33,11 @@ const verbs = {
 
 export type SiteVerb = keyof typeof verbs;
 
+export async function siteBehind(slipway: Slipway, id: string): Promise<Site> {
+  if (objectBehind(id)?.lifecycle.kind === sites) return (await slipway.object(id)) as Site;
+  throw blocked('InvalidInput', `${id} is not a Site`, { fix: 'Give site/NAMESPACE/NAME.' });
+}
+
 /** Writes a person's request on the machines, where it outlives Temporal, and has the Site look at it. */
 export async function ask(
   slipway: Slipway,
@@ -41,16 +47,13 @@ export async function ask(
   options: SiteOptions,
 ): Promise<void> {
   const verb: Verb = verbs[name];
-  const lifecycle = objectBehind(id)?.lifecycle;
-  if (lifecycle?.kind !== sites)
-    throw blocked('InvalidInput', `${id} is not a Site`, { fix: 'Give site/NAMESPACE/NAME.' });
   if (verb.instead && Boolean(options[verb.instead]) === machines.length > 0)
     throw blocked('InvalidInput', `Give \`slipway ${name}\` either machines or --${verb.instead}`);
   if (options.abandon && machines.length === 0)
     throw blocked('InvalidInput', '--abandon needs the names of the dead machines');
 
-  const site = (await slipway.object(id)) as Site;
+  const site = await siteBehind(slipway, id);
   const { lines, asked } = await verb.ask(await slipway.kube(), site, machines, options);
   (lines.length > 0 ? lines : [verb.nothing]).forEach(say);
-  if (asked) await follow(slipway, [await slipway.requestBehind(id)], options, [rowOf(lifecycle, site)]);
+  if (asked) await follow(slipway, [await slipway.requestBehind(id)], options, [rowOf(watchedSite, site)]);
 }

@@ -52,3 +52,14 @@ export function untilStopped(): AbortSignal {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stop.abort());
   return stop.signal;
 }
+
+let runsTheWorker = false;
+
+/** Notes that this command has started the embedded stack, which stops with it. */
+export function suspendWorkAtExit(): void {
+  runsTheWorker = true;
+}
+
+export function workEndsWithCommand(): boolean {
+  return runsTheWorker;
+}

@@ -142,6 +142,7 @@ export function fakeSsh(cluster: Kube, hostAt: (address: string) => SimulatedHos
       const session: Session = {
         where,
         within: () => session,
+        forward: () => Promise.reject(new Error('A simulated host serves no port')),
         run: async (purpose, script) => (signal.throwIfAborted(), answer(host, purpose, script)),
         async attempt(script, stdin) {
           const path = /mv -fT "\$partial" '([^']+)'/.exec(script)?.[1];

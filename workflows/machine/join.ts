@@ -1,5 +1,6 @@
 import type { NodeHealth } from '../../api/node/index.js';
 import type { SeenMachine } from '../../api/site/machine.js';
+import { provisionMember } from './member.js';
 import type { Provisioner } from './provision.js';
 import { steps, type MachineRun } from './steps.js';
 
@@ -10,8 +11,11 @@ export async function joinMachine(
   provisioner: Provisioner,
 ): Promise<NodeHealth> {
   await run.step('Wait for the host', steps.awaitHost, machine);
-  if (!machine.turn) await run.step('Wait for its turn', steps.awaitTurn, machine);
-  await provisioner.provision(run, machine);
+  if (machine.role === 'control-plane') await provisionMember(run, machine, provisioner);
+  else {
+    if (!machine.turn) await run.step('Wait for its turn', steps.awaitTurn, machine);
+    await provisioner.provision(run, machine);
+  }
   return run.keepTrying(() => run.step('Check the Node', steps.checkNode, machine));
 }
 

@@ -1,9 +1,8 @@
-import type { NodeActivities } from '../../activities/node/index.js';
 import type { SeenHost } from '../../api/node/index.js';
 import { blocked, fault, type Problem } from '../../api/problem.js';
-import { activitiesOf, type Run } from '../engine/run.js';
-
-const steps = activitiesOf<NodeActivities>();
+import { isSeenMachine } from '../../api/site/machine.js';
+import type { Run } from '../engine/run.js';
+import { steps } from './steps.js';
 
 const installSteps = {
   os: ['Prepare the operating system', steps.prepareOperatingSystem],
@@ -21,14 +20,20 @@ export class Provisioner {
     return [...this.#warnings];
   }
 
-  async provision(run: Run<SeenHost>, host: SeenHost): Promise<void> {
+  /** Returns the attempt to join that is next. */
+  async install(run: Run<SeenHost>, host: SeenHost): Promise<number> {
     const { phases, joinAttempt } = await run.step('Claim the host', steps.claimHost, host);
     for (const phase of phases) {
       const [name, install] = installSteps[phase];
       for (const warning of await run.step(name, install, host)) this.#warnings.add(warning);
     }
+    return joinAttempt;
+  }
 
-    const join = await run.step('Join the cluster', steps.joinCluster, { host, attempt: joinAttempt });
+  async provision(run: Run<SeenHost>, host: SeenHost): Promise<void> {
+    const attempt = await this.install(run, host);
+    if (isSeenMachine(host) && host.role) await run.step('Wait for the first member', steps.awaitFounding, host);
+    const join = await run.step('Join the cluster', steps.joinCluster, { host, attempt });
     if (join.state === 'interrupted') throw interrupted(++this.#interruptions);
     for (const warning of join.failedCommands) this.#warnings.add(warning);
   }

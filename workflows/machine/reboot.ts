@@ -8,16 +8,19 @@ export async function rebootMachine(
   machine: SeenMachine,
   provisioner: Provisioner,
 ): Promise<NodeHealth> {
+  const isMember = machine.role === 'control-plane';
   await run.step('Wait for the host', steps.awaitHost, machine);
   if (!machine.begun) {
     const needs = await run.step('Check the host', steps.checkMachine, machine);
     if (needs) await run.step('Fetch the programs', steps.fetchDownloads, { host: machine, needs });
+    if (isMember) await run.step('Prove the quorum', steps.proveQuorum, machine);
     await run.step('Wait for its turn', steps.awaitTurn, machine);
     await run.step('Drain the Node', steps.drainNode, machine);
   }
   if (!machine.begun || machine.phase === 'Rebooting')
     await run.step('Reboot the host', steps.rebootHost, { host: machine, id: machine.operationId });
   if (machine.runsFromMemory) await provisioner.provision(run, machine);
+  if (isMember) await run.step('Wait for the control plane', steps.awaitMember, machine);
   await run.step('Wait for the Node', steps.awaitNode, machine);
   return run.step('Uncordon the Node', steps.uncordonNode, machine);
 }

@@ -1,5 +1,6 @@
 import type { NodeHealth } from '../../api/node/index.js';
 import type { SeenMachine } from '../../api/site/machine.js';
+import { provisionMember } from './member.js';
 import type { Provisioner } from './provision.js';
 import { steps, type MachineRun } from './steps.js';
 
@@ -9,15 +10,20 @@ export async function replaceMachine(
   machine: SeenMachine,
   provisioner: Provisioner,
 ): Promise<NodeHealth> {
+  const isMember = machine.role === 'control-plane';
   if (!machine.begun) {
     const needs = await run.step('Check the host', steps.checkMachine, machine);
     if (needs) await run.step('Fetch the programs', steps.fetchDownloads, { host: machine, needs });
+    if (isMember) await run.step('Prove the quorum', steps.proveQuorum, machine);
     await run.step('Wait for its turn', steps.awaitTurn, machine);
     await run.step('Drain the Node', steps.drainNode, machine);
   }
-  if (!machine.begun || machine.phase === 'Cleaning') await run.step('Clean the host', steps.cleanHost, machine);
+  if (!machine.begun || machine.phase === 'Cleaning') {
+    if (isMember) await run.step('Leave etcd', steps.leaveEtcd, machine);
+    await run.step('Clean the host', steps.cleanHost, machine);
+  }
   await run.step('Wait for the host', steps.awaitHost, machine);
-  await provisioner.provision(run, machine);
+  await (isMember ? provisionMember(run, machine, provisioner) : provisioner.provision(run, machine));
   await run.step('Wait for the Node', steps.awaitNode, machine);
   return run.step('Uncordon the Node', steps.uncordonNode, machine);
 }

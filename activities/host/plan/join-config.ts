@@ -26,18 +26,22 @@ export function cloudConfigFor(
     apiVersion: `kubeadm.k8s.io/${minor >= 31 ? 'v1beta4' : 'v1beta3'}`,
     kind: 'JoinConfiguration',
     discovery: { bootstrapToken: { apiServerEndpoint: endpoint, token, caCertHashes } },
-    nodeRegistration: {
-      name: spec.name,
-      criSocket: criSocketOf(spec),
-      taints,
-      // A container shows neither the kernel's configuration nor all of its cgroups.
-      ignorePreflightErrors: inUserNamespace ? ['SystemVerification'] : undefined,
-    },
+    nodeRegistration: nodeRegistrationOf(spec, inUserNamespace, taints),
   });
   return {
     bootcmd: [],
     files: [{ path: PATH, content: Buffer.from(content), owner: 'root:root', mode: '0600', append: false }],
     runcmd: [`kubeadm join --config ${PATH} && echo success > ${SUCCESS_FILE}`],
     joinIndex: 0,
+  };
+}
+
+export function nodeRegistrationOf(spec: HostSpec, inUserNamespace: boolean, taints?: Taint[]): object {
+  return {
+    name: spec.name,
+    criSocket: criSocketOf(spec),
+    taints,
+    // A container shows neither the kernel's configuration nor all of its cgroups.
+    ignorePreflightErrors: inUserNamespace ? ['SystemVerification'] : undefined,
   };
 }

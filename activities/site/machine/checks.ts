@@ -133,7 +133,7 @@ export async function awaitBlankHost(step: HostStep): Promise<void> {
   await changeStatus(kube, seen, ({ status }) => ({ savedNode: saveNode(node, status?.savedNode) }));
 }
 
-async function lookAt<T>(
+export async function lookAt<T>(
   { kube, seen, signal, ssh }: HostStep,
   machine: SiteMachine,
   entry: Machine,

@@ -3,6 +3,7 @@ import type { SeenHost } from '../../../api/node/index.js';
 import { nodes } from '../../../api/node/objects.js';
 import { outcomeOf } from '../../../api/outcome.js';
 import type { ProblemFacts } from '../../../api/problem.js';
+import { isMember } from '../../../api/site/index.js';
 import type { SeenMachine, SiteMachine, SiteMachineStatus } from '../../../api/site/machine.js';
 import { idOf, type NamespacedRef } from '../../../api/targets.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
@@ -95,6 +96,7 @@ function seeMachine(machine: SiteMachine, seen: SeenHost): SeenHost | SeenMachin
     operation: operation.cancelled ? 'Cancel' : operation.type,
     operationId: operation.id,
     phase: phaseOf(machine),
+    role: machine.spec.controlPlane.kubeadm && (machine.spec.machine.role ?? 'worker'),
     runsFromMemory: machine.spec.machine.boot !== undefined,
     turn: operation.turn ?? false,
     begun: hasBegun(machine),
@@ -108,7 +110,8 @@ export function statusAfter(event: HostEvent, machine: SiteMachine): SiteMachine
     case 'hostKey':
       return trusting(event.key, hostOf(machine), machine);
     case 'claiming':
-      requireTurn(machine);
+      // A member's turn is for its change of etcd, which comes later.
+      if (!isMember(spec.machine)) requireTurn(machine);
       return {
         ...(['Pending', 'Rebooting'].includes(phaseOf(machine)) && { phase: 'Joining' }),
         begun: spec.operation?.id,

@@ -1,5 +1,5 @@
 /** What is to be done about one machine, whatever room the rollout has. */
-import { retryAnnotation, type Machine } from '../../../api/site/index.js';
+import { isMember, retryAnnotation, type Machine } from '../../../api/site/index.js';
 import {
   machineAnnotations,
   type Operation,
@@ -8,6 +8,7 @@ import {
   type SiteMachineSpec,
 } from '../../../api/site/machine.js';
 import { hashOf } from '../../../clients/hash.js';
+import { endpointOf } from '../../control-plane/settings.js';
 import { readinessOf } from '../../host/kube-node.js';
 import { hasBegun, isCancellable, outcomeOfMachine, phaseOf } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
@@ -76,19 +77,9 @@ export function specFor(
   operation?: Omit<Operation, 'attempt'>,
 ): SiteMachineSpec | undefined {
   const { machine, wanted } = view;
-  const { metadata, spec } = site.site;
-  const { kubeconfigSecret, tenantControlPlane, dialAddress } = spec.controlPlane ?? {};
+  const { spec } = site.site;
   const entry = wanted ?? machine?.spec.machine;
-  const basis =
-    site.cluster && !site.hold
-      ? {
-          site: metadata.name,
-          hosts: spec.hosts,
-          kubernetesVersion: site.cluster.kubernetesVersion,
-          controlPlane: { kubeconfigSecret, tenantControlPlane, dialAddress },
-          cluster: site.cluster.id,
-        }
-      : machine?.spec;
+  const basis = entry && (basisFor(entry, site) ?? machine?.spec);
   if (!entry || !basis) return undefined;
   return {
     ...basis,
@@ -102,11 +93,30 @@ export function specFor(
   };
 }
 
+/** Undefined while the Site's spec is not known to be fit for use. */
+function basisFor(
+  entry: Machine,
+  { site, cluster, isUnfounded, hold }: SiteView,
+): Omit<SiteMachineSpec, 'machine'> | undefined {
+  const { hosts, controlPlane = {}, machines = [] } = site.spec;
+  const { kubeconfigSecret, tenantControlPlane, kubeadm, dialAddress } = controlPlane;
+  const kubernetesVersion = isUnfounded ? site.spec.kubernetesVersion : cluster?.kubernetesVersion;
+  if (hold || !kubernetesVersion) return undefined;
+  const common = { site: site.metadata.name, hosts, kubernetesVersion };
+  if (!kubeadm)
+    return { ...common, controlPlane: { kubeconfigSecret, tenantControlPlane, dialAddress }, cluster: cluster?.id };
+  // Which cluster it is stands in the record of its founding.
+  if (!isMember(entry)) return { ...common, controlPlane: { kubeadm: {}, dialAddress } };
+  const takesPods = machines.every(isMember) || undefined;
+  return { ...common, controlPlane: { ...controlPlane, endpoint: endpointOf(site.spec) }, takesPods };
+}
+
 export function attemptOf(entry: Machine, { site: { metadata, spec }, secrets }: SiteView): string {
   const retry = metadata.annotations?.[retryAnnotation];
   const { hosts, kubernetesVersion, controlPlane, rollout } = spec;
   const parts = [entry, hosts, kubernetesVersion, controlPlane?.kubeconfigSecret, retry, secrets.get(entry.ssh.secret)];
-  return hashOf(rollout.drainTimeout ? [...parts, rollout.drainTimeout] : parts, 8);
+  const later = [rollout.drainTimeout, controlPlane?.kubeadm && controlPlane].filter(Boolean);
+  return hashOf([...parts, ...later], 8);
 }
 
 /** What has been staged is what gets installed: past the drain, an edit reaches an operation only if it is stuck. */

@@ -1,6 +1,6 @@
 /** From a Site, its machines and its Nodes to the operations that may start now, and why each other one may not. Pure. */
 import { isDeepStrictEqual } from 'node:util';
-import type { SiteSpec } from '../../../api/site/index.js';
+import { isMember, type SiteSpec } from '../../../api/site/index.js';
 import { stagedReason, type Operation, type SiteMachineSpec } from '../../../api/site/machine.js';
 import { hasBegun, isCancellable, isDisruptive, outcomeOfMachine, phaseOf } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
@@ -37,7 +37,11 @@ export interface Plan {
 
 export function planSite(site: SiteView): Plan {
   const machines = machinesIn(site).map((view) => carryOn(view, site));
-  const halted = admit(machines, site);
+  // The control plane goes first, since no other machine can finish without it.
+  const halted = admit(
+    [...machines.filter(isOfControlPlane), ...machines.filter((plan) => !isOfControlPlane(plan))],
+    site,
+  );
   return { machines: machines.map((plan) => ({ ...plan, spec: changedSpec(plan, site) })), halted };
 }
 
@@ -56,7 +60,12 @@ function carryOn(given: MachineView, site: SiteView): MachinePlan {
   if (!isSame(open, due)) {
     // It is out of service already, so what takes over costs the cluster nothing more.
     if (mends && !(isInService && machine.status?.host) && mayStart(site))
-      return { ...view, due, progress: 'working', operation: admitted(due, site, true) };
+      return {
+        ...view,
+        due,
+        progress: 'working',
+        operation: admitted(due, site, !isOfControlPlane(view) || open.turn),
+      };
     if (isCancellable(machine) && !open.cancelled)
       return { ...view, due, progress: 'working', operation: { ...open, cancelled: true } };
   }
@@ -101,7 +110,9 @@ function admit(machines: MachinePlan[], site: SiteView): boolean {
     if (plan.progress !== 'staged' || !plan.operation) continue;
     const isFull = needsPlace(plan) && unavailable.length >= limit;
     const why = `. maxUnavailable is ${limit}, and out of service are: ${listOf(unavailable)}`;
-    plan.heldBy = obstacleOf(plan) ?? (isFull ? queued(plan, why) : undefined);
+    const ahead = memberAhead(plan, machines);
+    const inLine = ahead && queued(plan, `. etcd changes one member at a time, and ${ahead.name} comes first`);
+    plan.heldBy = obstacleOf(plan) ?? inLine ?? (isFull ? queued(plan, why) : undefined);
     if (plan.heldBy) continue;
     if (needsPlace(plan)) unavailable.push(plan.name);
     Object.assign(plan, { progress: 'working', operation: { ...plan.operation, turn: true } });
@@ -115,7 +126,7 @@ function admit(machines: MachinePlan[], site: SiteView): boolean {
     const isAhead = needsPlace(plan) && busy + staged >= rollout.maxParallel;
     plan.heldBy = obstacleOf(plan) ?? (isAhead ? queued(plan) : undefined);
     if (plan.heldBy) continue;
-    const turn = plan.due.type === 'Join' || plan.operation?.turn;
+    const turn = (plan.due.type === 'Join' && !isOfControlPlane(plan)) || plan.operation?.turn;
     const operation = plan.operation ? { ...plan.operation, turn } : admitted(plan.due, site, turn);
     Object.assign(plan, { progress: 'working', operation });
     if (isBusy(plan)) busy++;
@@ -129,8 +140,24 @@ export function mostUnavailable({ maxUnavailable = 1 }: SiteSpec['rollout'], mac
   return Math.max(1, Math.floor((Number.parseInt(maxUnavailable, 10) * machines) / 100));
 }
 
-function mayStart({ site, cluster, hold }: SiteView): boolean {
-  return isTearingDown(site) || (cluster !== undefined && !hold);
+function mayStart({ site, cluster, isUnfounded = false, hold }: SiteView): boolean {
+  return isTearingDown(site) || ((cluster !== undefined || isUnfounded) && !hold);
+}
+
+function isOfControlPlane({ wanted, machine }: MachineView): boolean {
+  const entry = machine?.spec.machine ?? wanted;
+  return entry !== undefined && isMember(entry);
+}
+
+/** etcd changes one member at a time, and grows before it shrinks. One that is stuck holds up no repair of a dead one. */
+function memberAhead(plan: MachinePlan, machines: MachinePlan[]): MachinePlan | undefined {
+  if (!isOfControlPlane(plan)) return undefined;
+  const isRepair = plan.due?.type !== 'Join' && !needsPlace(plan);
+  return machines.find((other) => {
+    if (other === plan || !isOfControlPlane(other)) return false;
+    if (other.operation?.turn) return other.progress === 'working' || !isRepair;
+    return needsPlace(plan) && other.due?.type === 'Join' && ['working', 'staged'].includes(other.progress);
+  });
 }
 
 /** It is out of service by our doing, or may be so at any moment. */

@@ -23,6 +23,8 @@ export interface SiteView {
   secrets: Map<string, string>;
   /** Undefined if the cluster could not be asked. */
   cluster?: { id: string; kubernetesVersion: string; nodes: Map<string, KubeNode> };
+  /** The Site builds its control plane, and there is no cluster to ask yet. */
+  isUnfounded?: boolean;
   /** What holds every operation back, if anything does. */
   hold?: 'Checks' | 'ControlPlane';
   now: string;

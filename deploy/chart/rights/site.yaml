@@ -7,7 +7,7 @@ namespaced:
   - { apiGroups: [slipway.dev], resources: [sitemachines], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [slipway.dev], resources: [sitemachines/status], verbs: [update] }
   - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, delete] }
-  - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
+  - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
   - { apiGroups: [metal.ironcore.dev], resources: [serverbootconfigurations], verbs: [list, create, patch, delete] }
   - { apiGroups: [kamaji.clastix.io], resources: [tenantcontrolplanes], verbs: [get] }

@@ -63,6 +63,8 @@ spec:
                   type: object
                   description: The way into the cluster.
                   x-kubernetes-preserve-unknown-fields: true
+                takesPods:
+                  { type: boolean, description: It joins the control plane without the taint that keeps pods away. }
                 cluster: { type: string, description: "The UID of that cluster's namespace kube-system." }
                 operation:
                   type: object

@@ -30,12 +30,24 @@ spec:
                   message: manifests and catalogs need a controlPlane
                 - rule: has(self.controlPlane) || !has(self.machines) || self.machines.all(m, has(m.boot))
                   message: a machine without boot needs a controlPlane to join
+                - rule: >-
+                    (has(self.controlPlane) && has(self.controlPlane.kubeadm)) || !has(self.machines)
+                    || self.machines.all(m, !has(m.role) || m.role == 'worker')
+                  message: the role control-plane needs controlPlane.kubeadm
+                - rule: '!has(self.controlPlane) || !has(self.controlPlane.kubeadm) || has(self.kubernetesVersion)'
+                  message: controlPlane.kubeadm needs a kubernetesVersion
+                - rule: "!has(self.controlPlane) || !has(self.controlPlane.kubeadm) || self.deletionPolicy == 'Retain'"
+                  message: slipway never removes the last member of a control plane, so deletionPolicy must be Retain
+                - rule: >-
+                    (has(self.controlPlane) && has(self.controlPlane.kubeadm))
+                    == (has(oldSelf.controlPlane) && has(oldSelf.controlPlane.kubeadm))
+                  message: controlPlane.kubeadm cannot be added to a Site or taken out of it; make another Site
               properties:
                 controlPlane:
                   type: object
                   x-kubernetes-validations:
-                    - rule: has(self.kubeconfigSecret) != has(self.tenantControlPlane)
-                      message: give either kubeconfigSecret or tenantControlPlane
+                    - rule: '[has(self.kubeadm), has(self.kubeconfigSecret), has(self.tenantControlPlane)].exists_one(given, given)'
+                      message: give one of kubeadm, kubeconfigSecret and tenantControlPlane
                     - rule: >-
                         !has(self.tenantControlPlane) || !(has(self.endpoint) || has(self.dialAddress) || has(self.podCidrs)
                         || has(self.serviceCidrs) || has(self.dnsServiceIPs) || has(self.clusterDomain) || has(self.cgroupDriver)
@@ -57,6 +69,23 @@ spec:
                                 '"' + self + '" must be a name such as edge-1, without a namespace: lower-case letters and digits, with - or . between them'
                         key: { type: string, default: value }
                     tenantControlPlane: *name
+                    kubeadm:
+                      type: object
+                      description: slipway builds the control plane, on the machines whose role is control-plane.
+                      properties:
+                        imageRepository:
+                          { type: string, description: 'Where its images come from. Default: registry.k8s.io.' }
+                        certSANs:
+                          type: array
+                          description: More names and addresses for the API server's certificate.
+                          items: { type: string }
+                        clusterConfiguration:
+                          type: object
+                          description: Merged over slipway's ClusterConfiguration, in the field names of kubeadm's v1beta4.
+                          x-kubernetes-preserve-unknown-fields: true
+                        virtualIP:
+                          type: boolean
+                          description: keepalived floats the endpoint's address over those machines. Otherwise bring a balancer.
                     takeOver:
                       type: boolean
                       description: "Replace kubeadm's settings and add-ons also where slipway did not make them. Default: false."
@@ -117,7 +146,16 @@ spec:
                   items:
                     type: object
                     required: [name, ssh]
+                    x-kubernetes-validations:
+                      - rule: "(has(self.role) ? self.role : 'worker') == (has(oldSelf.role) ? oldSelf.role : 'worker')"
+                        message: a machine keeps its role; remove it, and add it again when it has gone
+                      - rule: "!has(self.boot) || !has(self.role) || self.role == 'worker'"
+                        message: a control-plane machine needs a disk, so it cannot have boot
                     properties:
+                      role:
+                        type: string
+                        enum: [worker, control-plane]
+                        description: 'Default: worker.'
                       name: &shortName { type: string, maxLength: 63, x-kubernetes-validations: *nameRule }
                       ssh:
                         type: object

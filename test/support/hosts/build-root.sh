@@ -9,6 +9,7 @@ shift 2
 root=$final.partial
 rm -rf --one-file-system "$root"
 packages=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,kmod,procps,conntrack,socat,libseccomp2
+[ "$kind" = guest ] && packages=$packages,keepalived,curl
 [ "$kind" = vm ] && packages=$packages,udev,linux-image-cloud-amd64,tiny-initramfs
 
 # The mount namespace keeps mmdebstrap's mounts off this machine, even if it is killed.

@@ -69,6 +69,16 @@ export async function startNetwork() {
       };
     },
 
+    /** Makes a port of any address in the network reachable on this machine's loopback, and gives the port there. */
+    async reach(host: string, port: number) {
+      const server = createServer().listen(0, '127.0.0.1');
+      await once(server, 'listening');
+      const { port: near } = server.address() as AddressInfo;
+      await ask({ command: 'relay', host, port }, server);
+      server.close();
+      return near;
+    },
+
     /** Lets guests reach a port of this machine's loopback as `GATEWAY_ADDRESS:port`. */
     async expose(port: number, loopbackPort: number) {
       const server: Server = await ask({ command: 'listen', host: GATEWAY_ADDRESS, port });

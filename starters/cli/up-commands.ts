@@ -1,0 +1,50 @@
+import { Option, type Command } from 'commander';
+import { withClient } from './commands.js';
+import type { InitOptions } from './init.js';
+import { durationArgument, example, print } from './terminal.js';
+import type { UpOptions } from './up.js';
+
+/** Runs the embedded stack in a folder, for the length of the command. Resolves to whether it had to be started. */
+export type UseState = (dir: string, options?: { create?: boolean }) => Promise<boolean>;
+
+export function addUpCommands(program: Command, useState: UseState): void {
+  program
+    .command('init')
+    .description('print a Site file for some hosts, to edit and give to `slipway up`')
+    .argument('<ADDRESS...>', 'the IP addresses of the hosts, the control-plane machines first')
+    .option('--control-planes <N>', 'how many of them run the control plane (default: 3 with --endpoint, else 1)')
+    .option('--endpoint <ADDRESS>', "a free address in the hosts' network, which will float over those machines")
+    .addHelpText(
+      'after',
+      example('slipway init 10.0.0.11 10.0.0.12 10.0.0.13 10.0.0.21 --endpoint 10.0.0.10 >site.yaml'),
+    )
+    .action(async (addresses: string[], options: InitOptions) =>
+      print((await import('./init.js')).siteFile(addresses, options)),
+    );
+
+  program
+    .command('up')
+    .description('build a Site with nothing else installed or running; run it again to go on, or to apply edits')
+    .requiredOption(
+      '-f, --filename <FILE...>',
+      'files or folders with one Site, and what it names; - is standard input',
+    )
+    .option('--state <DIR>', "where slipway keeps the cluster's keys and its own records", '.slipway')
+    .option('--ssh-key <FILE>', 'the private key for machines that name no Secret')
+    .option('--timeout <DURATION>', 'suspend the work after this long, and exit 1', durationArgument)
+    .option('--json', 'print the result as JSON')
+    .addHelpText('after', example('slipway up -f site.yaml --ssh-key ~/.ssh/id_ed25519'))
+    .action(async (options: UpOptions) => (await import('./up.js')).up(options, useState));
+
+  program
+    .command('kubeconfig')
+    .description("print an administrator's kubeconfig for a Site's cluster")
+    .argument('<ID>', 'such as site/default/edge')
+    .addOption(new Option('--ttl <DURATION>', 'make a new one that lasts this long').argParser(durationArgument))
+    .addHelpText('after', example('slipway kubeconfig site/default/edge --ttl 8h'))
+    .action((id: string, { ttl }: { ttl?: number }) =>
+      withClient(async (slipway) =>
+        print((await (await import('./kubeconfig.js')).kubeconfigOf(slipway, id, ttl)).trimEnd()),
+      ),
+    );
+}
