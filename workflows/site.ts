@@ -19,6 +19,9 @@ const idleBackoff = { initialMs: 1000, factor: 1.5, maxMs: 15_000 };
 /** How far this pass has come with all that is not a machine. */
 type Groundwork = Pick<Round, 'hold' | 'contentDone' | 'problem' | 'hasCluster'>;
 
+/** Repeats some work until it succeeds, and shows its problem on the Site meanwhile. */
+type Patiently = <T>(work: () => Promise<T>) => Promise<T>;
+
 /** Takes blank machines to a working cluster. Each machine has a run of its own; this one decides which may do what. */
 export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
   return reconcile<NamespacedRef, SiteResult, NamespacedRef, SeenSite>(bringUpSiteSpec, input, {
@@ -72,8 +75,16 @@ async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
   await makeJoinable(run, site);
   if (site.buildsControlPlane) await patiently(() => run.step("Keep the cluster's keys", steps.keepClusterKeys, site));
   groundwork.hold = undefined;
-  if (site.buildsControlPlane) await condition(() => groundwork.hasCluster === true);
+  if (site.buildsControlPlane) {
+    await patiently(() => run.step('Check the quorum', steps.checkQuorum, site));
+    await condition(() => groundwork.hasCluster === true);
+  }
+  const backUp = (): Promise<void> => patiently(() => run.step('Back etcd up', steps.backUpSite, site));
+  await Promise.all([site.hasBackups && backUp(), install(run, site, patiently)]);
+  groundwork.contentDone = true;
+}
 
+async function install(run: Run<SeenSite>, site: SeenSite, patiently: Patiently): Promise<void> {
   if (site.hasManifests) await patiently(() => run.step('Apply the manifests', steps.applySiteManifests, site));
   if (site.hasCatalogs) {
     const catalogs = await patiently(() => run.step('Write the CatalogSources', steps.writeSiteCatalogs, site));
@@ -82,7 +93,6 @@ async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
       Promise.all(catalogs.map((catalog) => runChild(catalog).catch(factsOf))),
     );
   }
-  groundwork.contentDone = true;
 }
 
 async function makeJoinable(run: Run<SeenSite>, { controlPlane }: SeenSite): Promise<void> {

@@ -1,6 +1,7 @@
 /** A cluster's keys, and the record of its founding. They are Secrets with no owner, so they outlive the Site. */
 import { generateKeyPairSync, X509Certificate } from 'node:crypto';
-import { keyOf, secrets, type Secret } from '../../api/kubernetes.js';
+import type { ConnectionOptions } from 'node:tls';
+import { keyOf, secrets, type Manifest, type Secret } from '../../api/kubernetes.js';
 import { blocked, waiting } from '../../api/problem.js';
 import { siteLabel, type Site } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
@@ -26,21 +27,29 @@ export const keyFiles = {
 };
 
 export type KeyName = keyof typeof keyFiles;
+export type Keys = Record<KeyName, KeyPair>;
+type SecretName = KeyName | 'kubeconfig';
 export const keyNames = Object.keys(keyFiles) as KeyName[];
 
 /** On the Secret of the cluster's CA, as JSON. */
-const foundingAnnotation = 'slipway.dev/founding';
+export const foundingAnnotation = 'slipway.dev/founding';
 
 export interface Founding {
   /** The one machine that may run `kubeadm init`. It is written before that runs. */
   founder?: string;
   /** What it was told, from `fingerprintsOf`. */
   settings?: Record<string, string>;
+  /** With `configuration`, what kubeadm keeps in the cluster, and starts each new member with. */
+  version?: string;
+  /** From `configurationOf`. */
+  configuration?: string;
+  /** The SHA-256 of the snapshot from which the founder starts, if it is a restore. */
+  backup?: string;
   /** The UID of the cluster's namespace `kube-system`, once it has answered. From then on every machine joins. */
   cluster?: string;
 }
 
-export function secretOf({ namespace, name }: NamespacedRef, suffix: KeyName | 'kubeconfig'): NamespacedRef {
+export function secretOf({ namespace, name }: NamespacedRef, suffix: SecretName): NamespacedRef {
   return { namespace, name: `${name}-${suffix}` };
 }
 
@@ -75,6 +84,18 @@ export async function readKeyPair(kube: Kube, site: NamespacedRef, name: KeyName
   return { cert, key };
 }
 
+export async function readKeys(kube: Kube, site: NamespacedRef): Promise<Keys> {
+  const pairs = await Promise.all(keyNames.map(async (name) => [name, await readKeyPair(kube, site, name)]));
+  return Object.fromEntries(pairs) as Keys;
+}
+
+/** A short-lived client certificate for etcd or the API server, as their own host reaches them. */
+export async function loginTo(kube: Kube, site: NamespacedRef, name: 'etcd' | 'ca'): Promise<ConnectionOptions> {
+  const authority = await readKeyPair(kube, site, name);
+  const host = name === 'etcd' ? '127.0.0.1' : 'kubernetes';
+  return { host, ca: authority.cert, ...(await issue(authority, { name: 'slipway', lifeMs: DAY_MS })) };
+}
+
 function keysLost(ref: NamespacedRef): Error {
   return waiting('KeysLost', `The Secret ${keyOf(ref)} with one of the cluster's keys is gone or empty`, {
     fix: 'Restore it from your backup. New keys would lock every machine out.',
@@ -84,43 +105,45 @@ function keysLost(ref: NamespacedRef): Error {
 /** Makes the keys before any host is touched, and keeps the stored kubeconfig fresh. `isBegun`: a machine has joined. */
 export async function keepKeys(kube: Kube, site: Site, isBegun: boolean): Promise<void> {
   const ref = refOfSite(site);
-  const names = [...keyNames, 'kubeconfig'] as const;
-  const found = new Map(
-    await Promise.all(names.map(async (name) => [name, await kube.get(secrets, secretOf(ref, name))] as const)),
-  );
-  const foreign = [...found.values()].find((secret) => secret && secret.metadata.labels?.[siteLabel] !== labelOf(ref));
-  if (foreign) {
-    throw blocked(
-      'SecretTaken',
-      `The Secret ${keyOf(foreign.metadata)} was not made for this Site, and may be another cluster's`,
-      {
-        fix: 'Give the Site another name, or delete that Secret and run `slipway sync`.',
-      },
-    );
-  }
+  const found = await ownSecrets(kube, ref);
   const founding = foundingIn(found.get('ca'));
   refuseChanges(site, founding);
 
-  const manifest = (name: (typeof names)[number], stringData: object) => ({
-    apiVersion: secrets.apiVersion,
-    kind: secrets.kind,
-    metadata: { ...secretOf(ref, name), labels: { [siteLabel]: labelOf(ref) } },
-    stringData,
-  });
   for (const name of keyNames.filter((each) => !found.get(each))) {
     if (isBegun || founding.founder) throw keysLost(secretOf(ref, name));
-    const { cert, key } = await newKeyPair(name);
-    await kube.create(secrets, manifest(name, { 'tls.crt': cert, 'tls.key': key }));
+    await kube.create(secrets, keySecret(ref, name, await newKeyPair(name)));
   }
 
   const server = `https://${endpointOf(site.spec)}`;
   const old = secretValue(found.get('kubeconfig'), 'value');
   if (old && found.get('ca') && isFresh(old, server)) return;
   const value = await kubeconfigFor(kube, site, { organization: 'system:masters', lifeMs: KUBECONFIG_LIFE_MS });
-  await kube.apply(secrets, manifest('kubeconfig', { value }));
+  await kube.apply(secrets, secretFor(ref, 'kubeconfig', { value }));
 }
 
-export function refuseChanges({ spec }: Site, { settings }: Founding): void {
+/** Throws if a Secret has one of their names, and was not made for the Site. */
+export async function ownSecrets(kube: Kube, site: NamespacedRef): Promise<Map<SecretName, Secret | undefined>> {
+  const names = [...keyNames, 'kubeconfig'] as const;
+  const found = await Promise.all(names.map((name) => kube.get(secrets, secretOf(site, name))));
+  const foreign = found.find((secret) => secret && secret.metadata.labels?.[siteLabel] !== labelOf(site));
+  if (!foreign) return new Map(names.map((name, index) => [name, found[index]]));
+  const message = `The Secret ${keyOf(foreign.metadata)} was not made for this Site, and may be another cluster's`;
+  throw blocked('SecretTaken', message, {
+    fix: 'Give the Site another name, or delete that Secret and run `slipway sync`.',
+  });
+}
+
+export function keySecret(site: NamespacedRef, name: KeyName, { cert, key }: KeyPair): Manifest {
+  return secretFor(site, name, { 'tls.crt': cert, 'tls.key': key });
+}
+
+function secretFor(site: NamespacedRef, name: SecretName, stringData: object): Manifest {
+  const metadata = { ...secretOf(site, name), labels: { [siteLabel]: labelOf(site) } };
+  return { apiVersion: secrets.apiVersion, kind: secrets.kind, metadata, stringData };
+}
+
+export function refuseChanges({ spec }: Site, { settings, cluster, backup }: Founding): void {
+  if (!cluster && !backup) return;
   const now = fingerprintsOf(spec);
   const changed = settings && Object.keys({ ...settings, ...now }).filter((field) => settings[field] !== now[field]);
   if (!changed?.length) return;

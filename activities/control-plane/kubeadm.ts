@@ -1,14 +1,20 @@
 /** kubeadm on a control-plane host. Each run is a job, so the host knows what has been tried. */
-import { fault } from '../../api/problem.js';
+import { fault, waiting } from '../../api/problem.js';
 import { jobFolder, lastJobNumber, readJobFile, runJob } from '../../clients/ssh/jobs.js';
 import { SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
-import { uploadBytes } from '../../clients/ssh/upload.js';
-import type { KeyPair } from '../../clients/certificates.js';
+import { hasFile, uploadBytes } from '../../clients/ssh/upload.js';
+import { criSocketOf } from '../host/plan/containerd.js';
 import { joinFailure } from '../host/plan/join-report.js';
 import { JOIN_BEGINS, JOIN_LABEL, LEDGER } from '../host/plan/join-script.js';
 import { ask, RECORD } from '../host/record.js';
-import { keyFiles, type KeyName } from './keys.js';
+import { NOTE_MANIFESTS } from './by-hand.js';
+import { keyFiles, keyNames, type Keys } from './keys.js';
+import { peerUrlAt, type Member } from './settings.js';
+
+export const ETCD_DATA = '/var/lib/etcd';
+/** Where `slipway restore` leaves it. */
+export const SNAPSHOT = `${RECORD}/snapshot.db`;
 
 const PKI = '/etc/kubernetes/pki';
 const CONFIG = `${RECORD}/kubeadm.yaml`;
@@ -33,7 +39,7 @@ export async function readTraces(session: Session): Promise<Traces> {
   if (wasRunning && end?.state === 'done' && end.code !== 0) throw await failureOf(session, attempts, end.code);
   const script = `
     [ ! -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || echo manifests=yes
-    [ ! -d /var/lib/etcd/member ] || echo data=yes`;
+    [ ! -d ${ETCD_DATA}/member ] || echo data=yes`;
   const found = await ask(session, 'look for what kubeadm has left', script);
   const succeeded = end?.state === 'done' && end.code === 0;
   return { attempts, succeeded, hasManifests: 'manifests' in found, hasEtcdData: 'data' in found };
@@ -44,30 +50,68 @@ export interface Attempt {
   /** After `kubeadm`. */
   args: string[];
   config: string;
-  keys: Map<KeyName, KeyPair>;
+  keys: Keys;
+  /** A script that runs first. */
+  before?: string;
 }
 
-export async function runKubeadm(session: Session, { traces, args, config, keys }: Attempt): Promise<void> {
+export async function runKubeadm(session: Session, { traces, args, config, keys, before }: Attempt): Promise<void> {
   const attempt = traces.attempts + 1;
   const prepare = async (): Promise<string> => {
-    for (const [name, { cert, key }] of keys) {
+    for (const name of keyNames) {
+      const { cert, key } = keys[name];
       await uploadBytes(session, cert, { path: `${PKI}/${keyFiles[name].cert}`, mode: '0644' });
       await uploadBytes(session, key, { path: `${PKI}/${keyFiles[name].key}`, mode: '0600' });
     }
     await uploadBytes(session, config, { path: CONFIG, mode: '0600' });
     // A power cut can leave an empty key beside a good certificate, which kubeadm does not notice.
-    return sh`umask 022
+    const begin = sh`umask 022
       for key in ${PKI}/*.key ${PKI}/etcd/*.key; do [ -s "$key" ] || rm -f "$key" "\${key%.key}.crt"; done
       echo ${attempt} member ${JOIN_LABEL} kubeadm - >>${LEDGER}
       sync
-      echo ${JOIN_BEGINS}
-      kubeadm ${args} --config ${CONFIG} || exit
-      rm -f ${CONFIG} /etc/kubernetes/bootstrap-kubelet.conf`;
+      echo ${JOIN_BEGINS}`;
+    const run = sh`kubeadm ${args} --config ${CONFIG} || exit
+      rm -f ${CONFIG} ${SNAPSHOT} /etc/kubernetes/bootstrap-kubelet.conf`;
+    return [begin, before, run, NOTE_MANIFESTS].join('\n');
   };
   const end = await runJob(session, { key: `member-${attempt}`, timeoutSec: TIMEOUT_SEC, prepare });
   if (end.state === 'done' && end.code === 0) return;
   if (end.state === 'done') throw await failureOf(session, attempt, end.code);
   throw fault('JoinInterrupted', `kubeadm was interrupted on ${session.where}, so the host is looked at again`);
+}
+
+/** The script that makes etcd's data from the snapshot, with the tool in etcd's own image. */
+export async function unpackSnapshot(session: Session, { host, address }: Member, sha256: string): Promise<string> {
+  if (!(await hasFile(session, sha256, { path: SNAPSHOT, mode: '0600' })))
+    throw waiting('SnapshotMissing', `${session.where} lacks the snapshot`, { fix: 'Run `slipway restore` again.' });
+  const peer = peerUrlAt(address);
+  // Watchers would keep stale caches if the revision went back.
+  const flags = [
+    `--name=${host.name}`,
+    `--initial-cluster=${host.name}=${peer}`,
+    `--initial-advertise-peer-urls=${peer}`,
+    '--bump-revision=1000000000',
+    '--mark-compacted',
+  ];
+  const ctr = ['ctr', '--address', criSocketOf(host).replace('unix://', ''), '--namespace', 'k8s.io'];
+  const mounts = [RECORD, ETCD_DATA].map((path) => `--mount=type=bind,src=${path},dst=${path},options=rbind:rw`);
+  // A restore that fails leaves a part of its folder. Some images of etcd 3.5 have no etcdutl.
+  return sh`[ -d ${ETCD_DATA}/member ] || (
+    set -e
+    kubeadm config images pull --config ${CONFIG}
+    image=$(kubeadm config images list --config ${CONFIG} | grep /etcd:)
+    mkdir -p -m 700 ${ETCD_DATA}
+    for tool in etcdutl etcdctl; do
+      rm -rf ${ETCD_DATA}/restored
+      ${ctr} run --rm --cpu-shares 0 ${mounts} "$image" "slipway-restore-$$-$tool" \\
+        $tool snapshot restore ${SNAPSHOT} --data-dir=${ETCD_DATA}/restored ${flags} || continue
+      sync
+      mv ${ETCD_DATA}/restored/member ${ETCD_DATA}/member
+      rmdir ${ETCD_DATA}/restored
+      exit 0
+    done
+    exit 1
+  ) || exit`;
 }
 
 async function failureOf(session: Session, attempt: number, code: number): Promise<Error> {
@@ -80,6 +124,6 @@ async function failureOf(session: Session, attempt: number, code: number): Promi
 
 /** Only for a host that is no member of etcd. Without its kubeconfigs, the reset asks no cluster and changes none. */
 export async function resetKubeadm(session: Session, criSocket: string): Promise<void> {
-  const script = sh`rm -f /etc/kubernetes/*.conf; kubeadm reset -f --cri-socket ${criSocket}; rm -rf /var/lib/etcd/member`;
+  const script = sh`rm -f /etc/kubernetes/*.conf; kubeadm reset -f --cri-socket ${criSocket}; rm -rf ${ETCD_DATA}/member`;
   await session.within(SLOW_SEC).run('undo the last attempt to join', script);
 }

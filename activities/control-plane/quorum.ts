@@ -12,6 +12,15 @@ export interface EtcdMember {
 
 export type MemberChange = 'add' | 'stop' | 'remove';
 
+/** Says so, if it has. */
+export function lostQuorum(members: EtcdMember[]): string | undefined {
+  const voters = members.filter(({ isLearner }) => !isLearner);
+  const healthy = voters.filter(({ isHealthy }) => isHealthy).length;
+  return healthy > voters.length / 2
+    ? undefined
+    : `etcd has no quorum: ${healthy} of its ${voters.length} voters are healthy`;
+}
+
 /** Why the member at that URL may not be added, stopped or removed now. Undefined if it may. */
 export function obstacleTo(change: MemberChange, peerUrl: string, members: EtcdMember[]): string | undefined {
   const target = members.find((member) => member.peerUrl === peerUrl);
@@ -24,8 +33,7 @@ export function obstacleTo(change: MemberChange, peerUrl: string, members: EtcdM
     .join(', ');
   const isMajority = (count: number, of: EtcdMember[]): boolean => count > of.length / 2;
 
-  if (!isMajority(healthy(voters), voters))
-    return `etcd has no quorum: ${healthy(voters)} of its ${voters.length} voters are healthy`;
+  if (lostQuorum(members)) return lostQuorum(members);
   // The quorum does not rest on a learner or a dead member, and taking those out is the way to mend etcd.
   if (change !== 'add' && (!target || target.isLearner || !target.isHealthy)) return undefined;
   const learner = members.find((member) => member.isLearner && member !== target);

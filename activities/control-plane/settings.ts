@@ -1,5 +1,6 @@
 /** What a Site says of the control plane that it builds, checked, and as kubeadm reads it. Pure. */
 import { isIP } from 'node:net';
+import { parseDuration } from '../../api/duration.js';
 import { nodeAddresses, type HostSpec } from '../../api/node/host.js';
 import type { Taint } from '../../api/node/objects.js';
 import { isMember, type ControlPlane, type Machine, type SiteSpec } from '../../api/site/index.js';
@@ -11,6 +12,7 @@ import { invalidParameter, networkOf, parseEndpoint, portOf } from '../tenant/ne
 import { kubeletConfiguration } from '../tenant/settings.js';
 
 export const API_PORT = 6443;
+export const ETCD_PORT = 2379;
 
 const apiVersion = 'kubeadm.k8s.io/v1beta4';
 
@@ -22,7 +24,11 @@ export function addressOf({ name, ssh, internalAddress }: Machine): string {
 }
 
 export function peerUrlOf(entry: Machine): string {
-  return `https://${parseEndpoint(addressOf(entry), '2380', 'The address')}`;
+  return peerUrlAt(addressOf(entry));
+}
+
+export function peerUrlAt(address: string): string {
+  return `https://${parseEndpoint(address, '2380', 'The address')}`;
 }
 
 /** `HOST:PORT`. */
@@ -61,12 +67,15 @@ export function checkKubeadm(spec: SiteSpec): void {
   const { etcd, ...given } = kubeadm.clusterConfiguration ?? {};
   const { external, local } = isObject(etcd) ? etcd : {};
   const fixed = [
-    ...['apiVersion', 'kind', 'kubernetesVersion', 'controlPlaneEndpoint', 'certificatesDir'].filter(
+    ...['apiVersion', 'kind', 'kubernetesVersion', 'controlPlaneEndpoint', 'certificatesDir', 'networking'].filter(
       (field) => field in given,
     ),
     ...(external ? ['etcd.external'] : []),
     ...(isObject(local) && local.dataDir ? ['etcd.local.dataDir'] : []),
   ].map((field) => `kubeadm.clusterConfiguration.${field}`);
+  const every = kubeadm.backup?.every;
+  if (every !== undefined && !parseDuration(every))
+    throw invalidParameter(`backup.every cannot be ${every}`, 'Give a duration such as 6h.');
   const { corefile, keepCorefile } = addons?.coreDNS ?? {};
   const unknown = [
     ...(corefile || keepCorefile ? ['the Corefile'] : []),
@@ -79,19 +88,17 @@ export function checkKubeadm(spec: SiteSpec): void {
     );
 }
 
-/** By field, a hash of all that `kubeadm init` is told. */
-export function fingerprintsOf(
-  spec: Pick<SiteSpec, 'controlPlane' | 'machines' | 'kubernetesVersion'>,
-): Record<string, string> {
+/** By field, a hash of all that cannot change once the cluster runs. */
+export function fingerprintsOf(spec: Pick<SiteSpec, 'controlPlane' | 'machines'>): Record<string, string> {
   const { dialAddress: _, kubeadm, ...others } = spec.controlPlane ?? {};
-  const fields = {
-    kubernetesVersion: spec.kubernetesVersion?.replace(/^v/, ''),
-    ...Object.fromEntries(
-      Object.entries({ ...others, endpoint: endpointOf(spec) }).map(([key, value]) => [`controlPlane.${key}`, value]),
-    ),
-    ...Object.fromEntries(Object.entries(kubeadm ?? {}).map(([key, value]) => [`controlPlane.kubeadm.${key}`, value])),
-  };
-  return Object.fromEntries(Object.entries(fields).map(([field, value]) => [field, hashOf(value, 12)]));
+  const fields = { ...others, endpoint: endpointOf(spec), 'kubeadm.virtualIP': kubeadm?.virtualIP ?? false };
+  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [`controlPlane.${key}`, hashOf(value, 12)]));
+}
+
+/** A hash of all that an upgrade rolls out, but for the version. */
+export function configurationOf({ controlPlane }: Pick<SiteSpec, 'controlPlane'>): string {
+  const { imageRepository, certSANs, clusterConfiguration } = controlPlane?.kubeadm ?? {};
+  return hashOf([imageRepository, certSANs, clusterConfiguration], 12);
 }
 
 export interface Member {

@@ -8,6 +8,9 @@ import { ask } from '../host/record.js';
 import type { Session } from '../../clients/ssh/session.js';
 import { API_PORT } from './settings.js';
 
+/** While it exists, any other host that is ready takes the address. */
+const ASIDE = '/run/slipway/aside';
+
 /** A failed check lowers the priority and does not give the address up, so the first host holds it before `init`. */
 export function keepalivedConfig(virtualIP: string, device: string, curl: string): string {
   const routerId = ((ipaddr.parse(virtualIP).toByteArray().at(-1) ?? 0) % 255) + 1;
@@ -23,6 +26,11 @@ vrrp_script apiserver {
   rise 2
   weight 50
 }
+vrrp_script staying {
+  script "/usr/bin/test ! -e ${ASIDE}"
+  interval 1
+  weight 10
+}
 vrrp_instance kubernetes {
   state BACKUP
   interface ${device}
@@ -34,6 +42,7 @@ vrrp_instance kubernetes {
   }
   track_script {
     apiserver
+    staying
   }
 }
 `;
@@ -81,6 +90,15 @@ export async function prepareVirtualIP(
 export async function switchVirtualIP(session: Session, verb: 'enable' | 'disable'): Promise<void> {
   await session.run(
     `${verb} keepalived`,
-    `! ${weWrote(KEEPALIVED_CONFIG)} || systemctl --quiet ${verb} --now keepalived`,
+    `rm -f ${ASIDE}; ! ${weWrote(KEEPALIVED_CONFIG)} || systemctl --quiet ${verb} --now keepalived`,
   );
+}
+
+/** Hands the address on while this host's API server still answers, until `switchVirtualIP`. */
+export async function yieldVirtualIP(session: Session, virtualIP: string): Promise<void> {
+  const script = sh`
+    mkdir -p -m 700 /run/slipway
+    : >${ASIDE}
+    for tick in $(seq 60); do [ -n "$(ip -o address show to ${virtualIP})" ] || break; sleep 0.25; done`;
+  await session.run('hand on the virtual IP', script);
 }

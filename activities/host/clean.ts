@@ -64,7 +64,8 @@ const REMOVE_NEW_FILES = sh`
 
 /** Undoes what we and Kubernetes made. Programs and packages stay. The claim goes last, so a retry finds the host ours. */
 export async function clean(session: Session, options: CleanOptions): Promise<void> {
-  for (const name of ['join', 'member', 'packages', 'upgrade']) await stopJobs(session, `${name}-*`);
+  for (const name of ['join', 'member', 'configure', 'renew', 'packages', 'upgrade'])
+    await stopJobs(session, `${name}-*`);
   const { key, code } = await runRepeatableJob(session, 'clean', 1200, cleanScript(options));
   if (code !== 0) throw commandFailed('clean up', session.where, code, await readJobFile(session, key, 'log'));
 

@@ -1,7 +1,7 @@
 /** What is refused before any host is touched. */
 import { isIPv4 } from 'node:net';
 import { configMaps, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
-import { blocked, isProblem, waiting, type ProblemFacts } from '../../api/problem.js';
+import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { serverBootConfigurations, servers, type Server } from '../../api/pxe/index.js';
 import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
@@ -142,16 +142,6 @@ export function checkSpec(site: Site): void {
   for (const machine of machines) hostSpecOf({ site: site.metadata.name, hosts, kubernetesVersion }, machine);
   for (const image of new Set([...catalogs, ...machines.flatMap(({ boot }) => boot ?? [])].map((each) => each.image)))
     parseReference(image);
-}
-
-/** Kubernetes' own rule. It is checked before any operation starts, so that no working node is reset for such a version. */
-export function skewOf(kubelets: string, controlPlane: string): ProblemFacts | undefined {
-  const minorOf = (version: string): number => Number(version.split('.')[1]);
-  const older = minorOf(controlPlane) - minorOf(kubelets);
-  if (older >= 0 && older <= 3) return undefined;
-  return blocked('VersionSkew', `kubernetesVersion ${kubelets} cannot join a control plane of ${controlPlane}`, {
-    fix: "Choose the control plane's minor version or one of the three before it, or upgrade the control plane first.",
-  }).facts;
 }
 
 /** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */

@@ -11,7 +11,7 @@ import type { NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
 import type { CatalogDependencies } from '../catalog/index.js';
-import { controlPlaneSteps } from '../control-plane/index.js';
+import { backUpIfDue, checkQuorum, controlPlaneSteps } from '../control-plane/index.js';
 import { keepKeys } from '../control-plane/keys.js';
 import { sshOf, type Ssh } from '../host/connect.js';
 import { Runs } from '../runs.js';
@@ -114,6 +114,16 @@ export function createSiteActivities(dependencies: SiteDependencies) {
       const kube = management.within(signal);
       const isBegun = (await listMachines(kube, seen.ref)).some(({ status }) => status?.kubernetesVersion);
       await keepKeys(kube, await currentSite(kube, seen), isBegun);
+    },
+
+    async checkQuorum(seen: SeenSite, { signal }: StepContext): Promise<void> {
+      const kube = management.within(signal);
+      await checkQuorum({ kube, ssh: sshOf(dependencies), signal }, await currentSite(kube, seen));
+    },
+
+    async backUpSite(seen: SeenSite, { signal }: StepContext): Promise<void> {
+      const kube = management.within(signal);
+      await backUpIfDue({ kube, ssh: sshOf(dependencies), signal }, await currentSite(kube, seen));
     },
 
     ...controlPlaneSteps(on),

@@ -18,6 +18,7 @@ import {
   retryAnnotation,
   siteFinalizer,
   sites,
+  type MachineRow,
   type PartRow,
   type SeenSite,
   type Site,
@@ -110,6 +111,7 @@ export function seenSite(site: Site, versions: Versions, checkMs: number): SeenS
     tearingDown: isTearingDown(site),
     controlPlane: controlPlaneRun(site),
     buildsControlPlane: site.spec.controlPlane?.kubeadm !== undefined,
+    hasBackups: site.spec.controlPlane?.kubeadm?.backup?.every !== undefined,
     hasManifests: configMapsOf(site).length > 0,
     // The status remembers a catalog that was taken out of the spec until it is removed.
     hasCatalogs:
@@ -227,6 +229,16 @@ export function judgeSite(site: Site | undefined, versions: Versions, hasRecords
   return { inputs, paused: isPaused(site), state: settled ? 'settled' : 'unsettled' };
 }
 
+/** Renewal is due months earlier, so this shows only where slipway seldom runs, or the renewal is stuck. */
+function expiryWarnings(machines: MachineRow[], id: string): string[] {
+  return machines
+    .filter(({ certificatesExpire = '' }) => Date.parse(certificatesExpire) < Date.now() + 60 * 86_400_000)
+    .map(
+      (row) =>
+        `The certificates of ${row.name} last until ${row.certificatesExpire}. Run \`slipway renew-certs ${id}\``,
+    );
+}
+
 export function summarizeSite(site: Site): Summary {
   const { outcome, controlPlane, machines = [], catalogs = [] } = site.status ?? {};
   const ref = refOfSite(site);
@@ -235,12 +247,14 @@ export function summarizeSite(site: Site): Summary {
   const controlPlaneId = controlPlaneRun(site)?.id;
   return {
     ...summaryOf(site, outcome?.inputs.startsWith(revisionOf(site)) ? outcome : undefined),
-    warnings:
-      behind.length > 0
+    warnings: [
+      ...expiryWarnings(machines, idOf('site', ref)),
+      ...(behind.length > 0
         ? [
             `${behind.length} of the machines run something that the Site no longer asks for. \`slipway upgrade ${idOf('site', ref)}\` mends a version, \`slipway replace\` an address, and \`slipway reboot\` a boot image`,
           ]
-        : [],
+        : []),
+    ],
     parts: [
       ...(controlPlane && controlPlaneId ? [part(controlPlaneId, controlPlane)] : []),
       ...machines.map((row) => part(idOf('node', { site: ref, part: row.name }), row)),

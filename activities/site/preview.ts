@@ -13,7 +13,7 @@ import { describeCluster, describeForRepair } from './control-plane.js';
 import { configMapsOf, refOfSite } from './object.js';
 import { dueOn } from './plan/due.js';
 import { planSite, type MachinePlan } from './plan/planner.js';
-import { behindIn, type SiteView } from './plan/view.js';
+import { behindIn, needsUpgrade, type SiteView } from './plan/view.js';
 import { survey } from './survey.js';
 
 export interface Plan {
@@ -81,9 +81,12 @@ export function previewMachines(site: SiteView): string[] {
     const boot = plan.wanted?.boot;
     const isNew = boot && boot.image !== plan.machine?.status?.bootImage;
     const offer = isNew ? `offer ${boot.image} to Server ${boot.server} at its next boot` : undefined;
-    // An automatic upgrade lets a reboot that was asked for go first.
-    const next = plan.due?.type === 'Reboot' && dueOn({ ...plan, request: undefined }, site);
-    const later = next && next.type === 'Upgrade' && lineOf({ ...plan, due: next }, site);
+    // An automatic upgrade lets a reboot that was asked for go first, and a member's kubelet follows its API server.
+    const isFollowed =
+      plan.due?.type === 'Configure'
+        ? behindIn(plan, site).includes('kubernetesVersion')
+        : plan.due?.type === 'Reboot' && dueOn({ ...plan, request: undefined }, site)?.type === 'Upgrade';
+    const later = isFollowed && lineOf({ ...plan, due: { type: 'Upgrade' } }, site);
     return [offer, lineOf(plan, site), later].flatMap((line) => (line ? `machine ${plan.name}: ${line}` : []));
   });
 }
@@ -100,6 +103,10 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
       return 'provision it again, if it has come back blank';
     case 'Upgrade':
       return `drain and upgrade to ${version}`;
+    case 'Configure':
+      return `back etcd up, and restart its control plane as ${version} with the Site's configuration`;
+    case 'Renew':
+      return 'renew its certificates, and restart its control plane';
     case 'Reboot':
       return 'drain and reboot';
     case 'Replace':
@@ -111,7 +118,7 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
   if (!wanted) return plan.progress === 'removed' ? undefined : 'drain and remove, after `slipway approve`';
   const behind = behindIn(plan, site);
   if (behind.includes('address')) return 'leave it running, and behind, until `slipway replace`';
-  if (behind.includes('kubernetesVersion')) return 'leave it running, and behind, until `slipway upgrade`';
+  if (needsUpgrade(plan, site)) return 'leave it running, and behind, until `slipway upgrade`';
   return machine && node === null ? 'its Node is gone' : undefined;
 }
 

@@ -1,7 +1,7 @@
 /** What a person can ask of a Site's machines. Each request is written on the SiteMachine, and returns what to tell them. */
 import { randomUUID } from 'node:crypto';
 import { blocked } from '../../api/problem.js';
-import { requestAnnotation, sites, type Site } from '../../api/site/index.js';
+import { isMember, requestAnnotation, sites, type Site } from '../../api/site/index.js';
 import { machineAnnotations, siteMachines, type MachineRequest, type SiteMachine } from '../../api/site/machine.js';
 import { idOf } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
@@ -9,8 +9,9 @@ import type { Kube } from '../../clients/kubernetes/index.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
 import { isCancellable, isDisruptive, phaseOf } from './machine/state.js';
 import { refOfSite } from './object.js';
-import { openOperation, requestStands } from './plan/due.js';
-import { behindIn, machinesIn, type MachineView } from './plan/view.js';
+import { isOutdated, openOperation, requestStands } from './plan/due.js';
+import { lagging } from './plan/versions.js';
+import { machinesIn, needsUpgrade, type MachineView } from './plan/view.js';
 import { survey, type Survey } from './survey.js';
 
 export interface Answer {
@@ -90,7 +91,8 @@ export async function replace(
   const { view, machines } = await look(kube, site);
   const request = { type: 'Replace', abandon, ifBehind: names.length === 0 || undefined } as const;
   const told = `to be replaced${abandon ? ', without touching the old host' : ''}`;
-  const chosen = choose(site, machines, names, (each) => behindIn(each, view).some((aspect) => aspect !== 'bootImage'));
+  const chosen = choose(site, machines, names, (each) => isOutdated(each, view));
+  if (names.length === 0) refuseLagging(site, lagging(view));
   return ask(
     kube,
     site,
@@ -102,11 +104,31 @@ export async function replace(
 export async function upgrade(kube: Kube, site: Site, names: string[]): Promise<Answer> {
   const { view, machines } = await look(kube, site);
   if (view.problem) throw blocked(view.problem.reason, view.problem.message, { fix: view.problem.fix });
-  const isBehind = (each: Known): boolean => behindIn(each, view).includes('kubernetesVersion');
+  const isBehind = (each: Known): boolean => needsUpgrade(each, view);
   const chosen = choose(site, machines, names, isBehind);
+  refuseLagging(
+    site,
+    lagging(view).filter((name) => !chosen.some((each) => each.name === name)),
+  );
   const told = `to be upgraded to ${view.cluster?.kubernetesVersion}`;
   const current = chosen.filter((each) => !isBehind(each)).map(({ name }) => `${name}: not behind`);
   return askInService(kube, site, chosen.filter(isBehind), { request: { type: 'Upgrade' }, told }, current);
+}
+
+function refuseLagging(site: Site, members: string[]): void {
+  if (members.length === 0) return;
+  throw blocked('InvalidInput', `The control plane must be upgraded first, on ${members.join(', ')}`, {
+    fix: `Run \`slipway upgrade ${idOf('site', refOfSite(site))}\` with those machines, or with none.`,
+  });
+}
+
+/** Without names: all control-plane machines. */
+export async function renewCerts(kube: Kube, site: Site, names: string[]): Promise<Answer> {
+  const { machines } = await look(kube, site);
+  const chosen = choose(site, machines, names, ({ machine }) => machine.status?.member !== undefined);
+  const worker = chosen.find(({ machine }) => !isMember(machine.spec.machine));
+  if (worker) throw blocked('InvalidInput', `${worker.name} is a worker, whose kubelet renews its own certificate`);
+  return askInService(kube, site, chosen, { request: { type: 'Renew' }, told: 'to be given new certificates' });
 }
 
 /** Without names: all that have joined. */
@@ -122,9 +144,7 @@ export async function cancel(kube: Kube, site: Site, names: string[]): Promise<A
   const isAutomatic = site.spec.rollout.upgrade === 'Automatic';
   const isConcerned = (each: Known): boolean => {
     const open = openOperation(each.machine);
-    const isDue = each.wanted
-      ? isAutomatic && behindIn(each, view).includes('kubernetesVersion')
-      : site.spec.rollout.prune;
+    const isDue = each.wanted ? isAutomatic && needsUpgrade(each, view) : site.spec.rollout.prune;
     return (open && isDisruptive(open.type)) || (each.request ? each.request.type !== 'Cancel' : isDue);
   };
   const unknown = names.find((name) => !machines.some((each) => each.name === name));
@@ -133,7 +153,7 @@ export async function cancel(kube: Kube, site: Site, names: string[]): Promise<A
   const chosen = machines.filter((each) => (names.length === 0 || names.includes(each.name)) && isConcerned(each));
   const wishes = chosen.map(({ machine }) => {
     const open = openOperation(machine);
-    const isTooLate = open && isDisruptive(open.type) && !isCancellable(machine);
+    const isTooLate = open && !['Join', 'Recover'].includes(open.type) && !isCancellable(machine);
     return {
       machine,
       request,

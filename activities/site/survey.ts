@@ -8,13 +8,13 @@ import type { Kube } from '../../clients/kubernetes/index.js';
 import { readFounding } from '../control-plane/keys.js';
 import { bareVersion } from '../host/kube-node.js';
 import { bootStates } from './boot.js';
-import { skewOf } from './checks.js';
 import { catalogRows } from './content.js';
 import { boundCluster, tenantControlPlaneRow, withClusterOf } from './control-plane.js';
 import { listMachines } from './machine/record.js';
 import { machineFrom, unreadable } from './migration.js';
 import { refOfPart, selectorOf } from './names.js';
 import { refOfSite, versionsOf } from './object.js';
+import { skewOf, skewOfUpgrade } from './plan/versions.js';
 import type { SiteView } from './plan/view.js';
 
 export interface Survey extends SiteView {
@@ -74,12 +74,13 @@ async function lookIntoCluster(
   site: Site,
   machines: SiteMachine[],
   { signal, hold, catalogsWritten }: SurveyOptions,
-): Promise<Pick<Survey, 'cluster' | 'isUnfounded' | 'catalogs' | 'problem'>> {
+): Promise<Pick<Survey, 'cluster' | 'isUnfounded' | 'builtVersion' | 'catalogs' | 'problem'>> {
   const { controlPlane, kubernetesVersion: asked } = site.spec;
   const unseen = { catalogs: await catalogRows(undefined, site, false) };
   if (!controlPlane || (hold && machines.length === 0)) return unseen;
-  if (controlPlane.kubeadm && !(await readFounding(kube, refOfSite(site))).cluster)
-    return { ...unseen, isUnfounded: true };
+  const founding = controlPlane.kubeadm && (await readFounding(kube, refOfSite(site)));
+  const builtVersion = founding?.cluster || founding?.backup ? founding.version : undefined;
+  if (founding && !founding.cluster) return { ...unseen, builtVersion, isUnfounded: true };
   try {
     const way = { controlPlane, cluster: boundCluster(machines) };
     return await withClusterOf(kube, refOfSite(site), way, signal, async (cluster, id) => {
@@ -93,7 +94,10 @@ async function lookIntoCluster(
       return {
         cluster: { id, kubernetesVersion, nodes: byName },
         catalogs,
-        problem: skewOf(kubernetesVersion, gitVersion),
+        builtVersion,
+        problem: builtVersion
+          ? skewOfUpgrade(kubernetesVersion, builtVersion, machines)
+          : skewOf(kubernetesVersion, gitVersion),
       };
     });
   } catch (error) {

@@ -52,6 +52,8 @@ export interface ControlPlane extends Omit<TenantParameters, 'version'> {
     clusterConfiguration?: Record<string, unknown>;
     /** keepalived floats the endpoint's address over those machines. */
     virtualIP?: boolean;
+    /** Kept on those machines. `keep` is 8 by default, and also counts the backups before upgrades. */
+    backup?: { every?: string; keep?: number };
   };
   /** Lets slipway replace kubeadm's objects that it did not make. */
   takeOver?: boolean;
@@ -80,7 +82,16 @@ export interface SiteSpec {
 
 /** What has been done to the machine. An operation that fails leaves it in the phase that it had reached. */
 export type MachinePhase =
-  'Pending' | 'Joining' | 'Running' | 'Draining' | 'Upgrading' | 'Rebooting' | 'Cleaning' | 'Returning' | 'Removed';
+  | 'Pending'
+  | 'Joining'
+  | 'Running'
+  | 'Draining'
+  | 'Upgrading'
+  | 'Renewing'
+  | 'Rebooting'
+  | 'Cleaning'
+  | 'Returning'
+  | 'Removed';
 
 /** A part's row in the Site's status. */
 export interface PartRow extends Pick<Summary, 'state' | 'reason' | 'message' | 'fix' | 'since'> {
@@ -92,9 +103,11 @@ export interface MachineRow extends PartRow {
   /** The kubelet's. */
   version?: string;
   /** What the machine runs that the Site no longer asks for. */
-  behind?: ('kubernetesVersion' | 'address' | 'bootImage')[];
+  behind?: ('controlPlane' | 'kubernetesVersion' | 'address' | 'bootImage')[];
   /** A host key that waits for `slipway approve`. */
   offeredHostKey?: string;
+  /** Of a control-plane machine: when the first of its certificates expires. */
+  certificatesExpire?: string;
 }
 
 export interface SiteStatus {
@@ -106,6 +119,8 @@ export interface SiteStatus {
   /** Such as `2/3`. */
   ready?: string;
   behind?: number;
+  /** When etcd was last backed up by the schedule. */
+  lastBackup?: string;
   controlPlane?: PartRow;
   machines?: MachineRow[];
   catalogs?: PartRow[];
@@ -135,6 +150,7 @@ export interface SeenSite extends Seen {
   /** The run that makes the control plane joinable. */
   controlPlane?: RunRequest;
   buildsControlPlane?: boolean;
+  hasBackups?: boolean;
   hasManifests: boolean;
   hasCatalogs: boolean;
 }

@@ -7,8 +7,12 @@ import type { Outcome } from '../outcome.js';
 import type { ProblemFacts } from '../problem.js';
 import type { ControlPlane, HostSettings, Machine, MachinePhase } from './index.js';
 
-/** `Recover` joins a machine again that runs from memory, if it has come back blank. */
-export type OperationType = 'Join' | 'Recover' | 'Upgrade' | 'Reboot' | 'Replace' | 'Remove';
+/**
+ * - `Recover` joins a machine again that runs from memory, if it has come back blank.
+ * - `Configure` brings a member's etcd, API server and controllers to the Site's version and configuration.
+ * - `Renew` renews a member's certificates.
+ */
+export type OperationType = 'Join' | 'Recover' | 'Upgrade' | 'Reboot' | 'Replace' | 'Remove' | 'Configure' | 'Renew';
 
 export interface Operation {
   type: OperationType;
@@ -51,6 +55,18 @@ export interface SavedNode {
   unschedulable?: boolean;
 }
 
+/** What was last seen running on a control-plane machine. */
+export interface MemberStatus {
+  /** Its API server's. */
+  version?: string;
+  /** A hash of the ClusterConfiguration that its manifests were made from. */
+  configuration?: string;
+  /** When the first of its certificates expires. */
+  certificatesExpire?: string;
+  /** When they are renewed unasked. */
+  certificatesRenew?: string;
+}
+
 export interface SiteMachineStatus {
   phase?: MachinePhase;
   outcome?: Outcome;
@@ -69,6 +85,7 @@ export interface SiteMachineStatus {
   kubernetesVersion?: string;
   /** The boot image that was asked for when the host last came up blank. */
   bootImage?: string;
+  member?: MemberStatus;
   savedNode?: SavedNode;
   /** The drain under way, with the UIDs of the pods that it found. */
   drain?: { since: string; pods?: string[] };
@@ -96,7 +113,7 @@ export const machineAnnotations = {
 } as const;
 
 export const machineRequest = z.object({
-  type: z.enum(['Upgrade', 'Reboot', 'Replace', 'Remove', 'Cancel']),
+  type: z.enum(['Upgrade', 'Reboot', 'Replace', 'Remove', 'Renew', 'Cancel']),
   id: z.string().regex(/^[\w.:-]{1,64}$/),
   abandon: z.boolean().optional(),
   /** It lapses when the machine is no longer behind. */

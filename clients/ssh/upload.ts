@@ -8,6 +8,8 @@ import { sh } from './shell.js';
 
 export interface LocalFile {
   path: string;
+  /** How many bytes to leave out at its start. */
+  start?: number;
   /** In hex. */
   sha256: string;
 }
@@ -31,7 +33,12 @@ const DEFINE_DIGEST = `digest() {
 export async function uploadFile(session: Session, file: LocalFile, to: Destination): Promise<boolean> {
   if (await hasFile(session, file.sha256, to)) return false;
   const limitSec = QUICK_SEC + Math.ceil((await stat(file.path)).size / SLOWEST_BYTES_PER_SEC);
-  await send(session.within(limitSec), createReadStream(file.path, { highWaterMark: 1 << 20 }), file.sha256, to);
+  await send(
+    session.within(limitSec),
+    createReadStream(file.path, { start: file.start, highWaterMark: 1 << 20 }),
+    file.sha256,
+    to,
+  );
   return true;
 }
 

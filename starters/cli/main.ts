@@ -28,7 +28,6 @@ const useState: UseState = async (dir, options) => {
   state = await (await import('../../sandbox/state.js')).openState({ dir, onProgress: say, ...options });
   process.env = state.env;
   if (state.isStarted) suspendWorkAtExit();
-  return state.isStarted;
 };
 
 addUpCommands(program, useState);
@@ -85,7 +84,7 @@ for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
 }
 
 for (const command of program.commands) {
-  if (['init', 'up', 'crds', 'powervs', 'worker'].includes(command.name())) continue;
+  if (['init', 'up', 'restore', 'crds', 'powervs', 'worker'].includes(command.name())) continue;
   command.option('--state <DIR>', 'run against the folder of `slipway up`').hook('preAction', async () => {
     const { state: dir } = command.opts<{ state?: string }>();
     if (dir !== undefined) await useState(dir);

@@ -42,6 +42,13 @@ export function addSiteCommands(program: Command): void {
     .option('--abandon', 'the old host is dead: do not drain or clean it');
 
   request(
+    'renew-certs',
+    "renew the control plane's certificates, a machine at a time",
+    'default: all its machines',
+    '',
+  );
+
+  request(
     'cancel',
     'withdraw requests; a machine that has only been drained goes back into service',
     'default: all',

@@ -1,4 +1,4 @@
-import { approve, cancel, reboot, replace, upgrade, type Answer } from '../../activities/site/requests.js';
+import { approve, cancel, reboot, renewCerts, replace, upgrade, type Answer } from '../../activities/site/requests.js';
 import { blocked } from '../../api/problem.js';
 import { sites, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
@@ -28,6 +28,7 @@ const verbs = {
   replace: { ask: replace, instead: 'outdated', nothing: 'No machine is behind in its version or address.' },
   upgrade: { ask: upgrade, nothing: 'No machine is behind in its version.' },
   reboot: { ask: reboot, instead: 'all', nothing: 'No machine has joined.' },
+  'renew-certs': { ask: renewCerts, nothing: 'slipway has built no control plane for this Site.' },
   cancel: { ask: cancel, nothing: 'Nothing is asked for.' },
 } satisfies Record<string, Verb>;
 

@@ -1,11 +1,12 @@
 import { Option, type Command } from 'commander';
-import { withClient } from './commands.js';
+import type { RestoreOptions } from './backup.js';
+import { following, withClient } from './commands.js';
 import type { InitOptions } from './init.js';
 import { durationArgument, example, print } from './terminal.js';
 import type { UpOptions } from './up.js';
 
-/** Runs the embedded stack in a folder, for the length of the command. Resolves to whether it had to be started. */
-export type UseState = (dir: string, options?: { create?: boolean }) => Promise<boolean>;
+/** Runs the embedded stack in a folder, for the length of the command. */
+export type UseState = (dir: string, options?: { create?: boolean }) => Promise<void>;
 
 export function addUpCommands(program: Command, useState: UseState): void {
   program
@@ -46,5 +47,29 @@ export function addUpCommands(program: Command, useState: UseState): void {
       withClient(async (slipway) =>
         print((await (await import('./kubeconfig.js')).kubeconfigOf(slipway, id, ttl)).trimEnd()),
       ),
+    );
+
+  program
+    .command('backup')
+    .description("write a snapshot of a Site's etcd, with the cluster's keys, into one file")
+    .argument('<ID>', 'such as site/default/edge')
+    .argument('<FILE>', 'it gets the mode 0600')
+    .option('--json', 'print the result as JSON')
+    .addHelpText('after', example('slipway backup site/default/edge edge.backup'))
+    .action((id: string, file: string, options: { json?: boolean }) =>
+      withClient(async (slipway) => (await import('./backup.js')).backup(slipway, id, file, options)),
+    );
+
+  following(program.command('restore'))
+    .description("start a Site's control plane from a backup, on blank hosts")
+    .argument('<ID>', 'such as site/default/edge')
+    .argument('<FILE>', 'a backup')
+    .option('-f, --filename <FILE...>', "the Site's files, if slipway has lost them or they have changed")
+    .option('--ssh-key <FILE>', 'with -f: the private key for machines that name no Secret')
+    .option('--state <DIR>', 'run against the folder of `slipway up`; with -f, it may be new')
+    .option('--yes', 'do not ask')
+    .addHelpText('after', example('slipway restore site/default/edge edge.backup --state .slipway'))
+    .action(async (id: string, file: string, options: RestoreOptions) =>
+      (await import('./backup.js')).restore(id, file, options, useState),
     );
 }

@@ -5,10 +5,12 @@ import { blocked, isProblem } from '../../api/problem.js';
 import { sites, type Machine } from '../../api/site/index.js';
 import { idOf } from '../../api/targets.js';
 import type { LocatedManifest } from '../../clients/kubernetes/index.js';
+import type { Slipway } from '../client.js';
 import { applyAll, readManifests } from './apply.js';
 import { withClient } from './commands.js';
 import { kubeconfigOf } from './kubeconfig.js';
-import { say } from './terminal.js';
+import { siteBehind } from './site.js';
+import { say, workEndsWithCommand } from './terminal.js';
 import type { UseState } from './up-commands.js';
 
 export interface UpOptions {
@@ -19,35 +21,55 @@ export interface UpOptions {
   json?: boolean;
 }
 
-export async function up(options: UpOptions, useState: UseState): Promise<void> {
+export interface SiteFiles {
+  site: LocatedManifest;
+  id: string;
+  /** All else that is given, after the Site's namespace and its SSH Secret. */
+  others: LocatedManifest[];
+}
+
+export async function readSiteFiles(options: Pick<UpOptions, 'filename' | 'sshKey'>): Promise<SiteFiles> {
   const given = await readManifests(options.filename);
-  const [site, second] = given.map(({ manifest }) => manifest).filter(({ kind }) => kind === sites.kind);
+  const [site, second] = given.filter(({ manifest }) => manifest.kind === sites.kind);
   if (!site || second)
-    throw blocked('InvalidInput', '`slipway up` takes one Site', {
+    throw blocked('InvalidInput', `The files must hold one Site, and hold ${site ? 'more' : 'none'}`, {
       fix: '`slipway init` prints one. Use a --state folder for each.',
     });
-  const ref = { namespace: site.metadata.namespace ?? 'default', name: site.metadata.name };
-  const login = await loginFor(site, ref.namespace, options.sshKey);
+  const ref = { namespace: site.manifest.metadata.namespace ?? 'default', name: site.manifest.metadata.name };
+  const login = await loginFor(site.manifest, ref.namespace, options.sshKey);
   const namespace = {
     apiVersion: namespaceKind.apiVersion,
     kind: namespaceKind.kind,
     metadata: { name: ref.namespace },
   };
   const manifests = [namespace, ...login].map((manifest): LocatedManifest => ({ manifest, origin: 'slipway up' }));
+  return { site, id: idOf('site', ref), others: [...manifests, ...given.filter((each) => each !== site)] };
+}
 
-  const isStarted = await useState(options.state, { create: true });
+export async function up(options: UpOptions, useState: UseState): Promise<void> {
+  const { site, id, others } = await readSiteFiles(options);
+  await useState(options.state, { create: true });
   await withClient(async (slipway) => {
-    await applyAll(slipway, [...manifests, ...given], { ...options, wait: true });
-    const file = join(options.state, 'kubeconfig');
-    try {
-      await writeFile(file, await kubeconfigOf(slipway, idOf('site', ref)), { mode: 0o600 });
-      say(`The cluster's kubeconfig is ${file}. Keep ${options.state} safe: it holds the cluster's keys.`);
-    } catch (error) {
-      // The Site has stopped before it had one, and has said why.
-      if (!isProblem(error)) throw error;
-    }
-    if (isStarted && !process.exitCode) say('Nothing checks the cluster until a slipway command runs again.');
+    await applyAll(slipway, [...others, site], { ...options, wait: true });
+    await leaveKubeconfig(slipway, id, options.state);
   });
+}
+
+/** Writes it into the state folder, and says what the person should know of that. */
+export async function leaveKubeconfig(slipway: Slipway, id: string, state: string): Promise<void> {
+  const file = join(state, 'kubeconfig');
+  try {
+    await writeFile(file, await kubeconfigOf(slipway, id), { mode: 0o600, flush: true });
+    say(`The cluster's kubeconfig is ${file}. Keep ${state} safe: it holds the cluster's keys.`);
+  } catch (error) {
+    // The Site has stopped before it had one, and has said why.
+    if (!isProblem(error)) throw error;
+  }
+  if (process.exitCode || !workEndsWithCommand()) return;
+  const rows = (await siteBehind(slipway, id)).status?.machines ?? [];
+  const [expiry] = rows.flatMap((row) => row.certificatesExpire ?? []).toSorted();
+  say('Checks, backups and renewals happen only while slipway runs.');
+  if (expiry) say(`The certificates last until ${expiry}: run \`slipway up\` again in the months before that.`);
 }
 
 /** Points the machines that name no Secret at one of the Site's own, and returns that Secret if a key is given. */

@@ -4,6 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
+import { expect, type TestContext } from 'vitest';
+import { configMaps, namespaceKind } from '../../api/kubernetes.js';
 import { embeddedContext, Kube } from '../../clients/kubernetes/index.js';
 import { fileOf, ref, siteManifest } from '../site/sites.js';
 import { makeCredentials } from '../support/hosts/accounts.js';
@@ -11,12 +13,13 @@ import { GUEST_KUBELET, kubernetesVersion } from '../support/hosts/control-plane
 import { startDownloadServer } from '../support/hosts/downloads.js';
 import { startGuest } from '../support/hosts/guest.js';
 import { startImageServer } from '../support/hosts/images.js';
-import { BRIDGE_NETWORK } from '../support/hosts/index.js';
+import { BRIDGE_NETWORK, whyNoHosts } from '../support/hosts/index.js';
 import { GATEWAY_ADDRESS, startNetwork } from '../support/hosts/network.js';
 import { spawnCli } from '../support/stack.js';
 
 export const VIRTUAL_IP = '10.0.2.200';
 export const ID = 'site/default/edge';
+export const UP_STAGES = ['Install the Kubernetes programs', 'Start the control plane', 'Join the cluster'];
 const REGISTRY = `${GATEWAY_ADDRESS}:5000`;
 
 export type UpLab = Awaited<ReturnType<typeof startUpLab>>;
@@ -26,13 +29,28 @@ interface Onlookers {
   onKill?: (pid: number) => void;
 }
 
-export async function startUpLab(names: string[]) {
+/** Ends the test unless the command has succeeded, and gives what it printed. */
+export async function succeeds(command: ReturnType<typeof spawnCli>['ended']) {
+  const { code, stdout, stderr } = await command;
+  expect(code, stdout + stderr).toBe(0);
+  return stdout + stderr;
+}
+
+/** The lab of one test. With `olderPrograms`, the registry has that version's images too. */
+export async function labFor({ skip, onTestFinished }: TestContext, names: string[], olderPrograms?: string) {
+  skip(whyNoHosts() !== undefined, whyNoHosts());
+  const lab = await startUpLab(names, olderPrograms);
+  onTestFinished(() => lab.stop(), 120_000);
+  return lab;
+}
+
+export async function startUpLab(names: string[], olderPrograms?: string) {
   const dir = await mkdtemp(join(tmpdir(), 'slipway-up-'));
   const [network, credentials, downloads, images] = await Promise.all([
     startNetwork(),
     makeCredentials(dir),
     startDownloadServer(),
-    startImageServer(),
+    startImageServer(olderPrograms ? [olderPrograms] : []),
   ]);
   const guests = Object.fromEntries(
     await Promise.all(names.map(async (name) => [name, await startGuest(network, credentials)] as const)),
@@ -97,7 +115,8 @@ export async function startUpLab(names: string[]) {
     },
     manifests: [{ configMap: 'workloads' }],
   };
-  const file = (listed = names, changes: object = {}) => {
+  const file = (listed = names, { kubeadm, ...changes }: { kubeadm?: object; kubernetesVersion?: string } = {}) => {
+    const controlPlane = { ...spec.controlPlane, kubeadm: { ...spec.controlPlane.kubeadm, ...kubeadm } };
     const machines = listed.map((name) => {
       const { address, port, internalAddress } = guests[name]!;
       return {
@@ -113,45 +132,100 @@ export async function startUpLab(names: string[]) {
       metadata: ref('workloads'),
       data: { 'all.yaml': fileOf(plugin, hello) },
     };
-    return fileOf(workloads, siteManifest('edge', { ...spec, machines, ...changes }));
+    return fileOf(workloads, siteManifest('edge', { ...spec, controlPlane, machines, ...changes }));
   };
-  const startUp = (input = file(), ...args: string[]) =>
-    spawnCli(['up', '-f', '-', '--state', state, '--ssh-key', key, '--timeout', '15m', ...args], env, input);
+  const start = (args: string[], input?: string) => {
+    const command = spawnCli([...args, '--state', state], env, input);
+    if (process.env.SLIPWAY_TEST_VERBOSE)
+      command.child.stderr.on('data', (text) =>
+        process.stdout.write(`${new Date().toISOString().slice(11, 19)} ${text}`),
+      );
+    return command;
+  };
+  const withSite = ['-f', '-', '--ssh-key', key, '--timeout', '20m'];
+  const startUp = (input = file()) => start(['up', ...withSite], input);
   const opened: Kube[] = [];
 
+  /** The new cluster, by the kubeconfig that `up` has written. */
+  async function cluster(kubeconfig?: string) {
+    const context = embeddedContext(
+      Buffer.from(kubeconfig ?? (await readFile(join(state, 'kubeconfig')))),
+      'of the test',
+    );
+    opened.push(Kube.of({ ...context, cluster: { ...context.cluster, server: `https://${dialAddress}` } }));
+    return opened.at(-1)!;
+  }
+
   return {
+    dir,
     state,
     guests,
+    downloads,
+    spec,
     file,
+    withSite,
+    start,
     startUp,
-    cli: (...args: string[]) => spawnCli([...args, '--state', state], env).ended,
+    cluster,
+    up: (input = file()) => succeeds(startUp(input).ended),
+    cli: (...args: string[]) => start(args).ended,
+    identity: async () => (await (await cluster()).get(namespaceKind, { name: 'kube-system' }))?.metadata.uid,
 
-    /** Kills `slipway up`, and all that it has started, at a seeded moment after each of these words, and runs it again. */
-    async upUnderFire(stages: string[], { onOutput, onKill }: Onlookers = {}) {
+    /** Kills a command, and all that it has started, at a seeded moment after each of these words, and runs it again. */
+    async underFire(begin: () => ReturnType<typeof start>, stages: string[], { onOutput, onKill }: Onlookers = {}) {
       const waits = fc.sample(fc.noBias(fc.nat(4000)), { seed: 13, numRuns: stages.length });
       for (let kills = 0, output = ''; ; kills++) {
-        const up = startUp();
-        if (onOutput) for (const stream of [up.child.stdout, up.child.stderr]) stream.on('data', onOutput);
-        const runs = () => up.child.exitCode === null;
-        const isDue = () => stages.slice(kills).some((stage) => up.output().includes(stage));
+        const command = begin();
+        if (onOutput) for (const stream of [command.child.stdout, command.child.stderr]) stream.on('data', onOutput);
+        const runs = () => command.child.exitCode === null;
+        const isDue = () => stages.slice(kills).some((stage) => command.output().includes(stage));
         while (runs() && !isDue()) await sleep(100);
         if (runs()) await sleep(waits[kills]);
-        if (!runs()) return { ...(await up.ended), kills, output: output + up.output() };
-        up.child.kill('SIGKILL');
-        await up.ended;
-        output += up.output();
-        onKill?.(up.child.pid!);
+        if (!runs()) return { ...(await command.ended), kills, output: output + command.output() };
+        command.child.kill('SIGKILL');
+        await command.ended;
+        output += command.output();
+        onKill?.(command.child.pid!);
       }
     },
 
-    /** The new cluster, by the kubeconfig that `up` has written. */
-    async cluster(kubeconfig?: string) {
-      const context = embeddedContext(
-        Buffer.from(kubeconfig ?? (await readFile(join(state, 'kubeconfig')))),
-        'of the test',
-      );
-      opened.push(Kube.of({ ...context, cluster: { ...context.cluster, server: `https://${dialAddress}` } }));
-      return opened.at(-1)!;
+    /** Kills kubeadm on a host as soon as one of its jobs has printed these words. */
+    killKubeadm: (name: string, words: string, then = '') =>
+      guests[name]!.sh(
+        `until grep -qsF "$1" /var/lib/slipway/jobs/*/log; do sleep 0.2; done
+        kill -9 $(grep -lx kubeadm /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3); ${then}`,
+        words,
+      ),
+
+    /** A client that writes four times a second. Its end gives what it has seen. */
+    async startWriter() {
+      const kube = await cluster();
+      const labels = { writer: `${Date.now()}` };
+      const [acknowledged, times] = [[] as string[], [Date.now()]];
+      let sent = 0;
+      const timer = setInterval(() => {
+        const metadata = { ...ref(`write-${labels.writer}-${sent++}`), labels };
+        const write = kube
+          .within(AbortSignal.timeout(10_000))
+          .create(configMaps, { apiVersion: 'v1', kind: 'ConfigMap', metadata });
+        write.then(() => acknowledged.push(metadata.name) + times.push(Date.now())).catch(() => undefined);
+      }, 250).unref();
+      return async () => {
+        clearInterval(timer);
+        const gaps = [...times.slice(1), Date.now()].map((time, index) => time - times[index]!);
+        const before = [...acknowledged];
+        const stored = await kube.list(configMaps, { namespace: 'default', labelSelector: `writer=${labels.writer}` });
+        const kept = new Set(stored.map(({ metadata }) => metadata.name));
+        const longestGapMs = Math.max(...gaps);
+        const longestFrom = new Date(times[gaps.indexOf(longestGapMs)]!).toISOString();
+        return {
+          sent,
+          acknowledged: before.length,
+          lost: before.filter((name) => !kept.has(name)),
+          longestGapMs,
+          longestFrom,
+        };
+      };
     },
 
     /** What etcd itself says on that host. */

@@ -1,25 +1,20 @@
 import { execFileSync } from 'node:child_process';
 import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { readinessOf } from '../../activities/host/kube-node.js';
 import { pods } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node/objects.js';
 import { ref } from '../site/sites.js';
-import { whyNoHosts } from '../support/hosts/index.js';
-import { ID, startUpLab } from './lab.js';
+import { ID, labFor, UP_STAGES } from './lab.js';
 
 test(
   '`slipway up` takes four blank hosts to three control planes and a worker, while it is killed',
   { timeout: 1_800_000 },
-  async ({ skip }) => {
-    skip(whyNoHosts() !== undefined, whyNoHosts());
-    const lab = await startUpLab(['cp-1', 'cp-2', 'cp-3', 'worker-1']);
-    onTestFinished(() => lab.stop(), 120_000);
-
-    const stages = ['Install the Kubernetes programs', 'Start the control plane', 'Join the cluster'];
-    const { code, kills, output } = await lab.upUnderFire(stages, { onOutput: (text) => process.stdout.write(text) });
-    expect([code, kills], output).toEqual([0, stages.length]);
+  async (context) => {
+    const lab = await labFor(context, ['cp-1', 'cp-2', 'cp-3', 'worker-1']);
+    const { code, kills, output } = await lab.underFire(() => lab.startUp(), UP_STAGES);
+    expect([code, kills], output).toEqual([0, UP_STAGES.length]);
 
     const cluster = await lab.cluster();
     expect((await cluster.list(nodes)).map(readinessOf)).toEqual(['True', 'True', 'True', 'True']);

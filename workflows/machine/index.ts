@@ -3,6 +3,7 @@ import { Problem, waiting } from '../../api/problem.js';
 import type { SeenMachine } from '../../api/site/machine.js';
 import { factsOf } from '../engine/failures.js';
 import { joinMachine, recoverMachine } from './join.js';
+import { configureMember, renewMember } from './member.js';
 import type { Provisioner } from './provision.js';
 import { rebootMachine } from './reboot.js';
 import { removeMachine } from './remove.js';
@@ -20,6 +21,8 @@ const runbooks: Record<SeenMachine['operation'], Runbook> = {
   Reboot: rebootMachine,
   Replace: replaceMachine,
   Remove: removeMachine,
+  Configure: configureMember,
+  Renew: renewMember,
   Cancel: (run, machine) => run.step('Uncordon the Node', steps.uncordonNode, machine),
 };
 

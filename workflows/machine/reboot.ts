@@ -17,8 +17,10 @@ export async function rebootMachine(
     await run.step('Wait for its turn', steps.awaitTurn, machine);
     await run.step('Drain the Node', steps.drainNode, machine);
   }
-  if (!machine.begun || machine.phase === 'Rebooting')
+  if (!machine.begun || machine.phase === 'Rebooting') {
+    if (isMember) await run.step('Step aside', steps.stepAside, machine);
     await run.step('Reboot the host', steps.rebootHost, { host: machine, id: machine.operationId });
+  }
   if (machine.runsFromMemory) await provisioner.provision(run, machine);
   if (isMember) await run.step('Wait for the control plane', steps.awaitMember, machine);
   await run.step('Wait for the Node', steps.awaitNode, machine);

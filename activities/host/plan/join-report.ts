@@ -75,9 +75,14 @@ export function joinFailure({ steps, code, log, logPath, where }: EndedAttempt):
   const output = log.slice(Math.max(0, log.lastIndexOf(JOIN_BEGINS)));
   const known = KNOWN_CAUSES.find(({ sign }) => sign.test(output));
   const ending = code === TIMED_OUT ? 'it ran out of time' : `exit code ${code}`;
-  const cause = known?.cause ?? preflightErrors(output) ?? lastError(output) ?? ending;
+  const cause = known?.cause ?? kubeadmsCause(output) ?? ending;
   const message = `kubeadm failed on ${where}: ${cause}${failed && `. Before it, ${failed}`}`;
   return blocked(known?.reason ?? 'JoinFailed', message, { fix: `${known?.fix ?? 'Mend the cause.'} ${seeLog}` });
+}
+
+/** What kubeadm itself gives as the cause of its failure, with all that may be a secret masked. */
+export function kubeadmsCause(output: string): string | undefined {
+  return preflightErrors(output) ?? lastError(output);
 }
 
 function preflightErrors(output: string): string | undefined {

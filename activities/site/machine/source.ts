@@ -145,7 +145,7 @@ export function statusAfter(event: HostEvent, machine: SiteMachine): SiteMachine
 /** The key and the boot image stay only if the same host joins again. */
 function released(machine: SiteMachine): SiteMachineStatus {
   const { spec, status } = machine;
-  const left = { host: undefined, machineId: undefined, kubernetesVersion: undefined };
+  const left = { host: undefined, machineId: undefined, kubernetesVersion: undefined, member: undefined };
   if (spec.operation?.type === 'Remove') return { ...ending('Removed', 'It has been removed', machine), ...left };
   const [old, next] = [whereIs(hostOf(machine)), whereIs(spec.machine)];
   if (old === next && !spec.operation?.abandon) return { ...entering('Joining', machine), ...left };

@@ -41,7 +41,7 @@ export function hasBegun({ spec, status }: SiteMachine): boolean {
 
 /** Whether the operation takes a machine out of service. */
 export function isDisruptive(type: OperationType): boolean {
-  return type !== 'Join' && type !== 'Recover';
+  return ['Upgrade', 'Reboot', 'Replace', 'Remove'].includes(type);
 }
 
 /** Nothing has been done that uncordoning the Node would not undo. */
@@ -82,6 +82,7 @@ const atWork = {
   Joining: ['Provisioning', 'It is being provisioned'],
   Draining: ['Draining', 'It is being drained'],
   Upgrading: ['Upgrading', 'It is being upgraded'],
+  Renewing: ['Renewing', 'Its certificates are being renewed'],
   Rebooting: ['Rebooting', 'It is being rebooted'],
   Cleaning: ['Cleaning', 'It is being cleaned'],
   Returning: ['Returning', 'It is going back into service'],

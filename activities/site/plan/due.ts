@@ -12,7 +12,8 @@ import { endpointOf } from '../../control-plane/settings.js';
 import { readinessOf } from '../../host/kube-node.js';
 import { hasBegun, isCancellable, outcomeOfMachine, phaseOf } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
-import { behindIn, type MachineView, type SiteView } from './view.js';
+import { versionToJoin } from './versions.js';
+import { behindIn, needsUpgrade, type MachineView, type SiteView } from './view.js';
 
 export interface Due {
   type: OperationType;
@@ -37,9 +38,13 @@ export function requestStands(view: MachineView, site: SiteView): boolean {
     if (!isCancellable(machine)) return true;
   }
   if (request.type === 'Remove' || !wanted) return request.type === 'Remove' && !wanted;
-  const behind = behindIn(view, site);
-  if (request.type === 'Upgrade') return behind.includes('kubernetesVersion');
-  return !request.ifBehind || behind.some((aspect) => aspect !== 'bootImage');
+  if (request.type === 'Upgrade') return needsUpgrade(view, site);
+  return !request.ifBehind || isOutdated(view, site);
+}
+
+/** What `slipway replace --outdated` mends. */
+export function isOutdated(view: MachineView, site: SiteView): boolean {
+  return behindIn(view, site).some((aspect) => aspect === 'kubernetesVersion' || aspect === 'address');
 }
 
 /** Pass only a request that stands. */
@@ -61,9 +66,18 @@ export function dueOn(view: MachineView, site: SiteView): Due | undefined {
   const isSilent = node === undefined ? open?.type === 'Recover' : !node || readinessOf(node) === 'Unknown';
   if (wanted.boot && isSilent && phaseOf(machine) === 'Running' && request?.type !== 'Reboot')
     return { type: 'Recover' };
-  if (request?.type === 'Upgrade' || request?.type === 'Reboot') return { ...request, type: request.type };
+  if (request?.type === 'Renew') return { ...request, type: 'Renew' };
+  const isRipe = Date.parse(machine?.status?.member?.certificatesRenew ?? '') <= Date.parse(site.now);
+  if (isRipe && (open?.type ?? 'Renew') === 'Renew') return { type: 'Renew' };
+  if (request?.type === 'Reboot') return { ...request, type: 'Reboot' };
+
   const isAutomatic = rollout.upgrade === 'Automatic' && mayActUnasked;
-  return isAutomatic && behindIn(view, site).includes('kubernetesVersion') ? { type: 'Upgrade' } : undefined;
+  if (request?.type !== 'Upgrade' && !(isAutomatic && needsUpgrade(view, site))) return undefined;
+  const id = request?.type === 'Upgrade' ? request.id : undefined;
+  // Under an ID of its own, so that the request still stands for the kubelet.
+  return behindIn(view, site).includes('controlPlane')
+    ? { type: 'Configure', id: id && `${id}.control-plane` }
+    : { type: 'Upgrade', id };
 }
 
 export function isSame(open: Operation, due: Due | undefined): boolean {
@@ -79,7 +93,7 @@ export function specFor(
   const { machine, wanted } = view;
   const { spec } = site.site;
   const entry = wanted ?? machine?.spec.machine;
-  const basis = entry && (basisFor(entry, site) ?? machine?.spec);
+  const basis = entry && (basisFor(entry, site, operation?.type) ?? machine?.spec);
   if (!entry || !basis) return undefined;
   return {
     ...basis,
@@ -94,14 +108,14 @@ export function specFor(
 }
 
 /** Undefined while the Site's spec is not known to be fit for use. */
-function basisFor(
-  entry: Machine,
-  { site, cluster, isUnfounded, hold }: SiteView,
-): Omit<SiteMachineSpec, 'machine'> | undefined {
+function basisFor(entry: Machine, view: SiteView, type?: OperationType): Omit<SiteMachineSpec, 'machine'> | undefined {
+  const { site, cluster, isUnfounded, hold } = view;
   const { hosts, controlPlane = {}, machines = [] } = site.spec;
   const { kubeconfigSecret, tenantControlPlane, kubeadm, dialAddress } = controlPlane;
-  const kubernetesVersion = isUnfounded ? site.spec.kubernetesVersion : cluster?.kubernetesVersion;
-  if (hold || !kubernetesVersion) return undefined;
+  const wanted = isUnfounded ? site.spec.kubernetesVersion : cluster?.kubernetesVersion;
+  if (hold || !wanted) return undefined;
+  const kubernetesVersion =
+    type === 'Upgrade' || type === 'Configure' ? wanted : (versionToJoin(entry, view) ?? wanted);
   const common = { site: site.metadata.name, hosts, kubernetesVersion };
   if (!kubeadm)
     return { ...common, controlPlane: { kubeconfigSecret, tenantControlPlane, dialAddress }, cluster: cluster?.id };

@@ -6,6 +6,7 @@ import { hasBegun, isCancellable, isDisruptive, outcomeOfMachine, phaseOf } from
 import { isTearingDown } from '../object.js';
 import { listOf } from '../rows.js';
 import { attemptOf, dueOn, followsEdits, isSame, openOperation, requestStands, specFor, type Due } from './due.js';
+import { lagging } from './versions.js';
 import { isDown, machinesIn, type MachineView, type SiteView } from './view.js';
 
 /**
@@ -77,7 +78,11 @@ function carryOn(given: MachineView, site: SiteView): MachinePlan {
   const going = { ...view, due: open.cancelled || mends ? due : open, operation };
   if (outcome?.state === 'Failed') {
     if (attemptOf(view.wanted ?? machine.spec.machine, site) === open.attempt) return { ...going, progress: 'failed' };
-    return { ...going, progress: holdsPlace(going) && mayStart(site) ? 'working' : 'queued' };
+    return {
+      ...going,
+      progress:
+        (holdsPlace(going) || (isOfControlPlane(view) && operation.turn)) && mayStart(site) ? 'working' : 'queued',
+    };
   }
   if (isStuck) return { ...going, progress: 'stuck' };
   return { ...going, progress: outcome?.reason === stagedReason && !open.turn ? 'staged' : 'working' };
@@ -94,6 +99,8 @@ function admit(machines: MachinePlan[], site: SiteView): boolean {
   let busy = count(isBusy);
 
   const obstacleOf = (plan: MachinePlan): MachinePlan['heldBy'] => {
+    // It needs nothing of the Site or the cluster, which may be away for the very lack of it.
+    if (plan.due?.type === 'Renew') return undefined;
     if (site.hold === 'Checks') return { reason: 'Queued', message: 'It waits until the Site has passed its checks' };
     if (!mayStart(site)) return { reason: 'ControlPlanePending', message: 'It waits for the control plane' };
     if (plan.due?.type === 'Join' && plan.boot && plan.boot.state !== 'Ready')
@@ -106,13 +113,24 @@ function admit(machines: MachinePlan[], site: SiteView): boolean {
     return busy >= rollout.maxParallel ? queued(plan) : undefined;
   };
 
+  const oldServers = lagging(site);
+  const upgrading = machines
+    .filter((plan) => isOfControlPlane(plan) && (plan.due?.type === 'Upgrade' || plan.due?.type === 'Configure'))
+    .map(({ name }) => name);
+  /** No kubelet may be newer than an API server. Workers go last. */
+  const controlPlaneFirst = (plan: MachinePlan): MachinePlan['heldBy'] => {
+    const first = oldServers.length > 0 || isOfControlPlane(plan) ? oldServers : upgrading;
+    if (plan.due?.type !== 'Upgrade' || first.length === 0) return undefined;
+    return queued(plan, `. The control plane is upgraded first, on ${listOf(first)}`);
+  };
+
   for (const plan of machines) {
     if (plan.progress !== 'staged' || !plan.operation) continue;
     const isFull = needsPlace(plan) && unavailable.length >= limit;
     const why = `. maxUnavailable is ${limit}, and out of service are: ${listOf(unavailable)}`;
     const ahead = memberAhead(plan, machines);
     const inLine = ahead && queued(plan, `. etcd changes one member at a time, and ${ahead.name} comes first`);
-    plan.heldBy = obstacleOf(plan) ?? inLine ?? (isFull ? queued(plan, why) : undefined);
+    plan.heldBy = obstacleOf(plan) ?? controlPlaneFirst(plan) ?? inLine ?? (isFull ? queued(plan, why) : undefined);
     if (plan.heldBy) continue;
     if (needsPlace(plan)) unavailable.push(plan.name);
     Object.assign(plan, { progress: 'working', operation: { ...plan.operation, turn: true } });
@@ -123,7 +141,7 @@ function admit(machines: MachinePlan[], site: SiteView): boolean {
   const staged = count(({ progress }) => progress === 'staged');
   for (const plan of machines) {
     if (plan.progress !== 'queued' || !plan.due) continue;
-    const isAhead = needsPlace(plan) && busy + staged >= rollout.maxParallel;
+    const isAhead = needsPlace(plan) && !isOfControlPlane(plan) && busy + staged >= rollout.maxParallel;
     plan.heldBy = obstacleOf(plan) ?? (isAhead ? queued(plan) : undefined);
     if (plan.heldBy) continue;
     const turn = (plan.due.type === 'Join' && !isOfControlPlane(plan)) || plan.operation?.turn;
@@ -152,7 +170,7 @@ function isOfControlPlane({ wanted, machine }: MachineView): boolean {
 /** etcd changes one member at a time, and grows before it shrinks. One that is stuck holds up no repair of a dead one. */
 function memberAhead(plan: MachinePlan, machines: MachinePlan[]): MachinePlan | undefined {
   if (!isOfControlPlane(plan)) return undefined;
-  const isRepair = plan.due?.type !== 'Join' && !needsPlace(plan);
+  const isRepair = plan.due !== undefined && isDisruptive(plan.due.type) && !needsPlace(plan);
   return machines.find((other) => {
     if (other === plan || !isOfControlPlane(other)) return false;
     if (other.operation?.turn) return other.progress === 'working' || !isRepair;
@@ -189,6 +207,8 @@ const doneTo = {
   Reboot: 'rebooted',
   Replace: 'replaced',
   Remove: 'removed',
+  Configure: 'upgraded',
+  Renew: 'given new certificates',
 };
 
 function queued({ due }: MachinePlan, why = ''): MachinePlan['heldBy'] {

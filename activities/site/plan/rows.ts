@@ -24,6 +24,7 @@ export function machineRows(plans: MachinePlan[], site: SiteView): MachineRow[] 
       phase: plan.machine?.status?.phase,
       version: versionOf(plan),
       behind: behind.length > 0 ? behind : undefined,
+      certificatesExpire: plan.machine?.status?.member?.certificatesExpire,
       offeredHostKey: summary.reason === 'HostKeyUnapproved' ? plan.machine?.status?.offeredHostKey : undefined,
     };
   });

@@ -8,6 +8,7 @@ import {
   type MachineRequest,
   type SiteMachine,
 } from '../../../api/site/machine.js';
+import { configurationOf } from '../../control-plane/settings.js';
 import { bareVersion, kubeletVersionOf, readinessOf } from '../../host/kube-node.js';
 import { hasMoved } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
@@ -25,6 +26,8 @@ export interface SiteView {
   cluster?: { id: string; kubernetesVersion: string; nodes: Map<string, KubeNode> };
   /** The Site builds its control plane, and there is no cluster to ask yet. */
   isUnfounded?: boolean;
+  /** Of a control plane that the Site has built: the version with which kubeadm starts a new member. */
+  builtVersion?: string;
   /** What holds every operation back, if anything does. */
   hold?: 'Checks' | 'ControlPlane';
   now: string;
@@ -81,15 +84,24 @@ export function versionOf({ machine, node }: MachineView): string | undefined {
 /** What the machine runs that the Site no longer asks for. */
 export function behindIn(view: MachineView, { site, cluster }: SiteView): NonNullable<MachineRow['behind']> {
   const { wanted, machine } = view;
-  const { host, bootImage } = machine?.status ?? {};
+  const { host, bootImage, member } = machine?.status ?? {};
   if (!wanted || !machine || !host) return [];
   const target = cluster?.kubernetesVersion ?? site.spec.kubernetesVersion ?? machine.spec.kubernetesVersion;
   const version = versionOf(view);
+  const isOld =
+    member?.version &&
+    (bareVersion(member.version) !== bareVersion(target) || member.configuration !== configurationOf(site.spec));
   return [
+    ...(isOld ? ['controlPlane' as const] : []),
     ...(version && bareVersion(version) !== bareVersion(target) ? ['kubernetesVersion' as const] : []),
     ...(hasMoved(host, wanted) ? ['address' as const] : []),
     ...(version && wanted.boot && wanted.boot.image !== bootImage ? ['bootImage' as const] : []),
   ];
+}
+
+/** Whether `slipway upgrade` has anything to do on it. */
+export function needsUpgrade(view: MachineView, site: SiteView): boolean {
+  return behindIn(view, site).some((aspect) => aspect === 'controlPlane' || aspect === 'kubernetesVersion');
 }
 
 /** It has joined, and yet takes no pods: its Node is gone, is not Ready, or is cordoned. */

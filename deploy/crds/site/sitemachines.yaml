@@ -74,7 +74,7 @@ spec:
                     type:
                       type: string
                       description: What is done.
-                      enum: [Join, Recover, Upgrade, Reboot, Replace, Remove]
+                      enum: [Join, Recover, Upgrade, Reboot, Replace, Remove, Configure, Renew]
                     id: { type: string, description: Tells it from an earlier one of its type. }
                     attempt: { type: string, description: Changes with whatever earns it another try. }
                     turn: { type: boolean, description: The rollout has room for it. Until then it only checks. }
@@ -89,7 +89,8 @@ spec:
                 phase:
                   type: string
                   description: What has been done to the machine.
-                  enum: [Pending, Joining, Running, Draining, Upgrading, Rebooting, Cleaning, Returning, Removed]
+                  enum:
+                    [Pending, Joining, Running, Draining, Upgrading, Renewing, Rebooting, Cleaning, Returning, Removed]
                 outcome:
                   type: object
                   description: How the last operation stands.
@@ -127,6 +128,14 @@ spec:
                 kubernetesVersion:
                   { type: string, description: The version that it has joined with or been upgraded to. }
                 bootImage: { type: string, description: The boot image that was asked for when it last came up blank. }
+                member:
+                  type: object
+                  description: What was last seen running on a control-plane machine.
+                  properties:
+                    version: { type: string, description: The version of its API server. }
+                    configuration: { type: string, description: A hash of what its manifests were made from. }
+                    certificatesExpire: { type: string, description: When the first of its certificates expires. }
+                    certificatesRenew: { type: string, description: When they are renewed unasked. }
                 savedNode:
                   type: object
                   description: The labels, taints and cordon that the Node gets back.

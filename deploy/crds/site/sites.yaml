@@ -86,6 +86,15 @@ spec:
                         virtualIP:
                           type: boolean
                           description: keepalived floats the endpoint's address over those machines. Otherwise bring a balancer.
+                        backup:
+                          type: object
+                          description: Backups of etcd with the cluster's keys, kept on each control-plane host.
+                          properties:
+                            every:
+                              type: string
+                              description: 'Such as 6h. Default: only before an upgrade.'
+                              pattern: '^([0-9]+[hm])+$'
+                            keep: { type: integer, minimum: 1, description: 'How many stay on each host. Default: 8.' }
                     takeOver:
                       type: boolean
                       description: "Replace kubeadm's settings and add-ons also where slipway did not make them. Default: false."
@@ -280,6 +289,7 @@ spec:
                 message: { type: string }
                 ready: { type: string }
                 behind: { type: integer }
+                lastBackup: { type: string, description: When etcd was last backed up by the schedule. }
                 outcome:
                   type: object
                   properties:
@@ -306,6 +316,7 @@ spec:
                         version: { type: string },
                         behind: *strings,
                         offeredHostKey: { type: string },
+                        certificatesExpire: { type: string, description: When the first of a member's expires. },
                       }
                 conditions:
                   type: array

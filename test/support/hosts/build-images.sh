@@ -15,9 +15,9 @@ echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror tri
 apt=(apt-get -qq -o Dir::Etc::SourceList="$work/apt/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$work/apt/lists"
   -o Dir::Cache="$work/apt" -o APT::Sandbox::User=root)
 "${apt[@]}" update
-"${apt[@]}" download libc6/trixie etcd-server/trixie
+"${apt[@]}" download libc6/trixie etcd-server/trixie etcd-client/trixie
 dpkg-deb -x libc6_*.deb ../libc
-dpkg-deb -x etcd-server_*.deb ../etcd
+for deb in etcd-*.deb; do dpkg-deb -x "$deb" ../etcd; done
 cd "$work"
 rm -rf libc/usr/share libc/usr/lib/*/gconv etcd/usr/share
 ln -s usr/lib libc/lib

@@ -17,52 +17,64 @@ const OCI = 'application/vnd.oci.image';
 
 const digestOf = (content: Buffer) => `sha256:${createHash('sha256').update(content).digest('hex')}`;
 
-async function cachedLayers() {
+async function layersFolder() {
   const script = scriptPath('build-images.sh');
   const folder = join(hostsCache, `images-${digestOf(await readFile(script)).slice(7, 19)}`);
   await mkdir(hostsCache, { recursive: true });
   await run('flock', [`${folder}.lock`, 'bash', script, folder]);
-  const bin = dirname(await realpath(await findProgram('kube-apiserver')));
-  const files: Record<string, string> = Object.fromEntries(
-    ['libc', 'etcd', 'pause'].map((name) => [name, join(folder, `${name}.tar`)]),
-  );
-  for (const name of PROGRAMS) {
-    const file = (files[name] = join(folder, `${name}-${await kubernetesVersion()}.tar`));
-    if (existsSync(file)) continue;
-    await run('tar', ['-cf', `${file}.${process.pid}`, '-C', bin, '--transform=s,^,usr/local/bin/,', name]);
-    await rename(`${file}.${process.pid}`, file);
-  }
-  return files;
+  return folder;
 }
 
-/** It answers for any tag. kube-proxy and CoreDNS cannot run on test hosts, and are not there. */
-export async function startImageServer() {
+/** Kubernetes' images have the tags of the programs in these folders. kube-proxy and CoreDNS are not there. */
+export async function startImageServer(moreBins: string[] = []) {
+  const folder = await layersFolder();
   const layers = new Map<string, { file: string; digest: string; size: number }>();
-  for (const [name, file] of Object.entries(await cachedLayers()))
-    layers.set(name, { file, digest: `sha256:${await sha256Of(file)}`, size: (await stat(file)).size });
-
   const documents = new Map<string, Buffer>();
-  const manifests = new Map<string, Buffer>();
-  for (const name of ['pause', 'etcd', ...PROGRAMS]) {
-    const parts = (name === 'pause' ? [name] : ['libc', name]).map((each) => layers.get(each)!);
-    const settings = { Env: ['PATH=/usr/local/bin:/usr/bin'], ...(name === 'pause' && { Entrypoint: ['/pause'] }) };
-    const rootfs = { type: 'layers', diff_ids: parts.map(({ digest }) => digest) };
-    const config = Buffer.from(JSON.stringify({ architecture: 'amd64', os: 'linux', config: settings, rootfs }));
+
+  async function addImage(name: string, parts: string[], settings = {}) {
+    for (const part of parts.filter((each) => !layers.has(each))) {
+      const file = join(folder, `${part}.tar`);
+      layers.set(part, { file, digest: `sha256:${await sha256Of(file)}`, size: (await stat(file)).size });
+    }
+    const own = parts.map((part) => layers.get(part)!);
+    const rootfs = { type: 'layers', diff_ids: own.map(({ digest }) => digest) };
+    const image = {
+      architecture: 'amd64',
+      os: 'linux',
+      config: { Env: ['PATH=/usr/local/bin:/usr/bin'], ...settings },
+    };
+    const config = Buffer.from(JSON.stringify({ ...image, rootfs }));
     const manifest = Buffer.from(
       JSON.stringify({
         schemaVersion: 2,
         mediaType: `${OCI}.manifest.v1+json`,
         config: { mediaType: `${OCI}.config.v1+json`, digest: digestOf(config), size: config.length },
-        layers: parts.map(({ digest, size }) => ({ mediaType: `${OCI}.layer.v1.tar`, digest, size })),
+        layers: own.map(({ digest, size }) => ({ mediaType: `${OCI}.layer.v1.tar`, digest, size })),
       }),
     );
-    documents.set(digestOf(config), config);
-    manifests.set(name, manifest);
+    documents.set(digestOf(config), config).set(digestOf(manifest), manifest).set(name, manifest);
+  }
+
+  await addImage('pause', ['pause'], { Entrypoint: ['/pause'] });
+  await addImage('etcd', ['libc', 'etcd']);
+  for (const bin of [dirname(await realpath(await findProgram('kube-apiserver'))), ...moreBins]) {
+    const version = await kubernetesVersion(join(bin, 'kubeadm'));
+    for (const name of PROGRAMS) {
+      const file = join(folder, `${name}-${version}.tar`);
+      if (!existsSync(file)) {
+        await run('tar', ['-cf', `${file}.${process.pid}`, '-C', bin, '--transform=s,^,usr/local/bin/,', name]);
+        await rename(`${file}.${process.pid}`, file);
+      }
+      await addImage(`${name}:${version}`, ['libc', `${name}-${version}`]);
+    }
   }
 
   const server = createServer(({ url = '', method }, response) => {
-    const [, name = '', kind, reference = ''] = /([^/]+)\/(manifests|blobs)\/([^?]+)/.exec(url) ?? [];
-    const document = kind === 'manifests' ? manifests.get(name) : documents.get(reference);
+    const [, name = '', reference = ''] = /([^/]+)\/(?:manifests|blobs)\/([^?]+)/.exec(url) ?? [];
+    const document =
+      documents.get(reference) ??
+      documents.get(`${name}:${reference}`) ??
+      (reference.startsWith('sha256:') ? undefined : documents.get(name));
     const layer = [...layers.values()].find(({ digest }) => digest === reference);
     if (document) {
       const headers = { 'content-type': `${OCI}.manifest.v1+json`, 'docker-content-digest': digestOf(document) };
