@@ -15,6 +15,7 @@ import {
   catalogSource,
   contentOf,
   contentWrites,
+  eventsOf,
   objectsOf,
   packageEntries,
   readyCondition,
@@ -200,7 +201,11 @@ test('a poll of an unchanged tag costs one manifest request; a moved tag writes 
     'polled:1',
     catalogFiles(...packageEntries('polled', versions(4)), ...packageEntries('still', versions(2))),
   );
-  expect(await poll()).toMatchObject({ bundles: 6, created: 1, updated: 1, pruned: 0 });
+  const summary = '1 package changed, 1 version added';
+  expect(await poll()).toMatchObject({ bundles: 6, created: 1, updated: 1, pruned: 0, changes: { summary } });
+  await eventually(async () =>
+    expect(await eventsOf(stack.kube, 'polled')).toContainEqual(expect.stringContaining(summary)),
+  );
   expect(contentWrites(stack).map(({ method, path }) => `${method} ${path.split('v1beta1/')[1]}`)).toEqual([
     'POST bundlemetadata',
     'PATCH packages/polled',

@@ -15,7 +15,6 @@ import {
   catalogSource,
   contentOf,
   contentWrites,
-  eventsOf,
   objectsOf,
   removeCatalog,
   upstreamCrds,
@@ -132,10 +131,6 @@ describe.for(['our', "upstream's"])('the real catalogs, on %s CRDs', (crds) => {
     await stack.untilState('catalog/gatekeeper', 'Ready');
 
     await expectPublished('gatekeeper', 'gatekeeper-4.22');
-    const summary = '1 package changed, 36 versions removed';
-    await eventually(async () =>
-      expect(await eventsOf(stack.kube, 'gatekeeper')).toContainEqual(expect.stringContaining(summary)),
-    );
     const methods = contentWrites(stack).map(({ method }) => method);
     expect(methods.slice(methods.indexOf('DELETE'))).toEqual(Array(36).fill('DELETE'));
     const { stdout } = await run(kubectl, ['get', 'catalogsources', '--cache-dir', stack.dir], stack.env);

@@ -83,11 +83,11 @@ test('a replica whose watch lags answers with the digest that the status names n
   await adopted('lagging', old, { 'slipway.dev/paused': 'true' });
   const replica = await world.startReplica('a');
   await frozen.reached;
-  expect(versionIn((await replica.get('lagging')).body)).toBe(1);
+  expect(versionIn((await replica.fetch('lagging')).body)).toBe(1);
 
   const status = { resolvedSource: { image: { ref: now.pinned } } };
   await world.stack.kube.patch(clusterCatalogs, { name: 'lagging' }, { status }, { subresource: 'status' });
-  expect(versionIn((await replica.get('lagging')).body)).toBe(2);
+  expect(versionIn((await replica.fetch('lagging')).body)).toBe(2);
   frozen.release();
 });
 

@@ -33,7 +33,7 @@ beforeEach(({ skip }) => skip(Boolean(missing), missing || ''));
 afterAll(() => world?.stop());
 
 const small = (count: number) => catalogFiles(...packageEntries('p', versions(count)));
-const statuses = (name: string) => Promise.all(replicas.map(async (replica) => (await replica.get(name)).status));
+const statuses = (name: string) => Promise.all(replicas.map(async (replica) => (await replica.fetch(name)).status));
 const linesOf = (body: Buffer) => String(body).split('\n').slice(0, -1);
 const patch = (name: string, change: object) => world.stack.kube.patch(clusterCatalogs, { name }, change);
 
@@ -63,29 +63,29 @@ describe("the body is catalogd's, byte for byte", () => {
 
     for (const replica of replicas) {
       for (const each of [name, `${name}-reversed`]) {
-        const plain = await replica.get(each);
-        const gzip = await replica.get(each, 'all', { headers: { 'accept-encoding': 'gzip' } });
+        const plain = await replica.fetch(each);
+        const gzip = await replica.fetch(each, 'all', { headers: { 'accept-encoding': 'gzip' } });
         expect([plain.body, gunzipSync(gzip.body)].map((body) => [sha256(body).slice(7, 23), body.length])).toEqual([
           [sum, bytes],
           [sum, bytes],
         ]);
       }
-      expect(linesOf((await replica.get(name, 'metas?schema=olm.package')).body)).toHaveLength(packages);
+      expect(linesOf((await replica.fetch(name, 'metas?schema=olm.package')).body)).toHaveLength(packages);
     }
   });
 
   test('odd files, keys and numbers', async () => {
     await serve('odd', readFolder(upstream('catalog/served/odd')));
-    expect(String((await replicas[0]!.get('odd')).body)).toBe(
+    expect(String((await replicas[0]!.fetch('odd')).body)).toBe(
       readFileSync(upstream('catalog/served/odd.jsonl'), 'utf8'),
     );
-    expect(String((await replicas[1]!.get('odd', 'metas?name=caps')).body)).toBe('{"NAME":"caps","Schema":"y"}\n');
+    expect(String((await replicas[1]!.fetch('odd', 'metas?name=caps')).body)).toBe('{"NAME":"caps","Schema":"y"}\n');
   });
 });
 
 test('the routes filter, refuse, cut ranges and know what a client has', async () => {
   const { digest } = await serve('routes', small(2));
-  const get = (route: string, headers = {}, method = 'GET') => replicas[0]!.get('routes', route, { headers, method });
+  const get = (route: string, headers = {}, method = 'GET') => replicas[0]!.fetch('routes', route, { headers, method });
   const all = await get('all?ignored=1');
   const modified = new Date((await world.read('routes')).status!.lastUnpacked!).toUTCString();
   const headers = {
@@ -97,7 +97,10 @@ test('the routes filter, refuse, cut ranges and know what a client has', async (
     etag: `"${digest}"`,
   };
   expect(all.headers).toMatchObject(headers);
-  expect(await replicas[1]!.get('routes', 'all', { method: 'HEAD' })).toMatchObject({ headers, body: Buffer.alloc(0) });
+  expect(await replicas[1]!.fetch('routes', 'all', { method: 'HEAD' })).toMatchObject({
+    headers,
+    body: Buffer.alloc(0),
+  });
 
   const [pack, channel, first, second] = linesOf(all.body);
   for (const [query, lines] of Object.entries({
@@ -126,9 +129,9 @@ test('the routes filter, refuse, cut ranges and know what a client has', async (
     [200, get('metas', { range: 'bytes=2-9' })],
     [416, get('all', { range: 'bytes=99999-' })],
     [400, get('metas?version=1')],
-    [400, replicas[0]!.get('Not_A_Name')],
+    [400, replicas[0]!.fetch('Not_A_Name')],
     [404, get('all/')],
-    [404, replicas[0]!.get('nobody')],
+    [404, replicas[0]!.fetch('nobody')],
     [405, get('all', {}, 'POST')],
   ] as const)
     expect((await answer).status).toBe(status);
@@ -188,7 +191,7 @@ test('a poll writes nothing until the tag moves, sums up the change, and serves 
   await recordHistory(stack.client, 'clustercatalog-waiting', 'clustercatalog/polled');
   expect(await world.conditions('polled')).toEqual({ Progressing: 'True Retrying 2', Serving: 'True Available 1' });
   expect((await world.read('polled')).status).toMatchObject(second);
-  for (const replica of replicas) expect(sha256((await replica.get('polled')).body)).toContain('644d287ee73a5f47');
+  for (const replica of replicas) expect(sha256((await replica.fetch('polled')).body)).toContain('644d287ee73a5f47');
 
   await stack.kube.delete(clusterCatalogs, { name: 'polled' });
   await eventually(() => expect(schedule.describe()).rejects.toThrow());

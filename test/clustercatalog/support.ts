@@ -6,7 +6,7 @@ import { buffer } from 'node:stream/consumers';
 import { clusterCatalogs } from '../../api/clustercatalog/index.js';
 import { makeCertificate } from '../support/certificates.js';
 import { hasDockerRegistry, NO_DOCKER_REGISTRY, startDockerRegistry } from '../support/registry.js';
-import { startStack, type TestWorker } from '../support/stack.js';
+import { eventually, startStack, type TestWorker } from '../support/stack.js';
 import { hasUpstream, NO_UPSTREAM, upstream } from '../support/upstream.js';
 
 export const missing = hasUpstream ? !hasDockerRegistry && NO_DOCKER_REGISTRY : NO_UPSTREAM;
@@ -56,7 +56,15 @@ export async function startWorld() {
     const worker = await stack.startWorker('clustercatalog', { viaProxy: true, ...options, args: all });
     const get = (name: string, route = 'all', more: Parameters<typeof call>[1] = {}) =>
       call(`https://${catalogsHostOf(worker)}/catalogs/${name}/api/v1/${route}`, { ca, ...more });
-    return { ...worker, cacheDir, get };
+    /** Like operator-controller, it asks again after a 503. */
+    async function fetch(...given: Parameters<typeof get>) {
+      return eventually(async () => {
+        const answer = await get(...given);
+        if (answer.status === 503) throw new Error(`${given[0]} is not served yet`);
+        return answer;
+      });
+    }
+    return { ...worker, cacheDir, get, fetch };
   }
 
   const read = async (name: string) => (await stack.kube.get(clusterCatalogs, { name }))!;
