@@ -1,6 +1,7 @@
 export type * from '../api/index.js';
 export { Problem, type ProblemFacts } from '../api/problem.js';
 export type { Progress, StepProgress } from '../api/runs.js';
+export { Catalogs, type PackageDiff, type PackageRow, type UpgradePath, type VersionRow } from './catalogs.js';
 export {
   Slipway,
   type InputOf,

@@ -7,7 +7,7 @@ import { graphOf } from '../../activities/catalog/questions/graph.js';
 import { upgradePath } from '../../activities/catalog/questions/path.js';
 import { parseRange } from '../../activities/catalog/questions/versions.js';
 import { isProblem } from '../../api/problem.js';
-import { Catalogs } from '../../starters/catalogs.js';
+import { Catalogs } from '../../starters/index.js';
 import { newClient, problemOf, tempDir } from '../oci/setup.js';
 import { hasDockerRegistry, NO_DOCKER_REGISTRY, startDockerRegistry } from '../support/registry.js';
 import { spawnCli } from '../support/stack.js';
