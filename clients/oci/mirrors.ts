@@ -7,6 +7,8 @@ import { parseInput } from '../../api/input.js';
 import { isProblem, waiting, type Problem } from '../../api/problem.js';
 import { networkErrorCode } from '../http.js';
 import { decodeText } from '../yaml/encoding.js';
+import { invalidFile } from '../yaml/limits.js';
+import { pastingAdvice } from '../yaml/parse.js';
 import { formatReference, parseReference, type Reference } from './reference.js';
 
 /** One place that may hold an image. */
@@ -58,13 +60,24 @@ export async function readRegistriesConf(file: string): Promise<RegistryTable[]>
   const tables = new Map<string, RegistryTable>();
   for (const path of [file, ...dropIns.toSorted()]) {
     try {
-      const { registry } = parseInput(conf, parse(decodeText(await readFile(path), path)), path);
+      const { registry } = parseInput(conf, parseToml(decodeText(await readFile(path), path), path), path);
       for (const each of registry) tables.set(each.prefix, each);
     } catch (error) {
       throw unusable(path, error);
     }
   }
   return [...tables.values()];
+}
+
+function parseToml(text: string, file: string): unknown {
+  try {
+    return parse(text);
+  } catch (error) {
+    if (!(error instanceof TomlError)) throw error;
+    // The message's further lines quote the file.
+    const reason = /: (.*)/.exec(error.message)?.[1];
+    throw invalidFile({ file, line: error.line }, `not valid TOML: ${reason}`, pastingAdvice(text, { file, line: 1 }));
+  }
 }
 
 /** The mirrors that serve this kind of reference, in order, and then the registry itself. Without a kind, all mirrors. */
@@ -110,8 +123,8 @@ function afterPrefix(prefix: string, ref: Reference): string | undefined {
 }
 
 function unusable(path: string, cause: unknown): Problem {
-  let message = `${path} ${typeof cause === 'string' ? cause : `cannot be read (${networkErrorCode(cause)})`}`;
-  if (isProblem(cause)) message = cause.facts.message;
-  if (cause instanceof TomlError) message = `${path}, line ${cause.line}: not valid TOML`;
-  return waiting('InvalidRegistriesConf', message, { fix: 'Correct the file that --registries-conf names.' });
+  const { message, fix = 'Correct the file that --registries-conf names.' } = isProblem(cause)
+    ? cause.facts
+    : { message: `${path} ${typeof cause === 'string' ? cause : `cannot be read (${networkErrorCode(cause)})`}` };
+  return waiting('InvalidRegistriesConf', message, { fix });
 }

@@ -55,11 +55,11 @@ function yamlProblem(error: unknown, text: string, start: Place, limits: Documen
 }
 
 /** What copying from a web page leaves behind, and an editor does not show as wrong. */
-function pastingAdvice(text: string, start: Place): string | undefined {
+export function pastingAdvice(text: string, start: Place): string | undefined {
   const lines = text.split('\n', 100_000);
   const fence = lines.findIndex((line) => line.startsWith('```'));
   if (fence >= 0) return `Remove the Markdown fence on line ${start.line + fence}.`;
-  const space = lines.findIndex((line) => /^ *\u00a0|[:-]\u00a0/.test(line));
+  const space = lines.findIndex((line) => /^ *\u00a0|[:=-]\u00a0/.test(line));
   return space >= 0 ? `Replace the no-break space on line ${start.line + space} by a plain one.` : undefined;
 }
 

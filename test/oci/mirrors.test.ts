@@ -70,12 +70,14 @@ test('a drop-in replaces the table with its prefix, and a blocked registry is no
 });
 
 test.for([
-  ['\n[[registry]\n', 'line 2: not valid TOML'],
+  ['\n[[registry]\n', 'line 2: not valid TOML: expected end of table'],
+  ['```toml\n[[registry]]\n```', 'Remove the Markdown fence on line 1'],
+  ['[[registry]]\nlocation =\u00a0"quay.test"', 'Replace the no-break space on line 2'],
   ['[[registry]]\nlocation = "https://quay.test"', 'registry.0.location: must have no scheme'],
   ['[[registry]]\nblocked = true', 'needs a location'],
   ['[registries.block]\nregistries = ["quay.test"]', 'version 1'],
 ])('%j is refused: %s', async ([text, cause]) => {
-  expect((await problemOf(readRegistriesConf(confWith(text!)))).message).toContain(cause);
+  await expect(readRegistriesConf(confWith(text!))).rejects.toThrow(cause);
 });
 
 describe('with registries', () => {
