@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { clusterCatalogs } from '../api/clustercatalog/index.js';
 import { Stores } from '../clients/kubernetes/index.js';
-import { CRAFTED, observe, procFiles, pushCrafted } from '../test/catalog/crafted.js';
+import { observe, procFiles } from '../test/catalog/crafted.js';
 import {
   call,
   catalogsHostOf,
@@ -109,20 +109,4 @@ test.for([1, 10])('serving the community catalog times %i', async (copies, { ski
   });
   expect.soft(figure('with gzip, times that without', cpu.gzip / cpu.plain, 1)).toBeLessThanOrEqual(1);
   expect.soft(figure('peak MB of the worker and its reader', Math.max(peakMb, worker.peakMb()), 450)).toBeLessThan(450);
-});
-
-test('crafted images are refused soon', async ({ skip, onTestFinished }) => {
-  skip(Boolean(missing), missing || '');
-  const { stack, registry, until, stop } = await startWorld();
-  onTestFinished(stop);
-  const worker = await stack.startWorker('clustercatalog', { args: SERVING_ARGS });
-  for (const name of Object.keys(CRAFTED)) {
-    const image = await pushCrafted(registry, name);
-    const observed = observe(worker);
-    const ms = await timed(() => stack.apply(clusterCatalog(name, image)).then(() => until(name, 'Failed')));
-    const { peakMb, slowestHealthMs } = await observed();
-    expect.soft(figure(`${name}: seconds`, ms / 1000, 30)).toBeLessThan(30);
-    expect.soft(figure('peak MB of the worker and its reader', peakMb, 700)).toBeLessThan(700);
-    expect.soft(figure('slowest /healthz, ms', slowestHealthMs, 1000)).toBeLessThan(1000);
-  }
 });

@@ -1,8 +1,13 @@
 /** Small images that would take a worker's memory or its time, and the means to see whether they do. */
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { clusterCatalog } from '../clustercatalog/support.js';
 import { CATALOG_LABELS, layerOf, tarOf, type DockerRegistry } from '../support/registry.js';
 import type { TestWorker } from '../support/stack.js';
+import { catalogSource } from './support.js';
+
+/** The manifest for each lifecycle that reads catalogs. */
+export const KINDS = { catalog: catalogSource, clustercatalog: clusterCatalog };
 
 const PACKAGE = 'schema: olm.package\nname: p\n';
 const withFile = (text: string) => layerOf({ 'configs/a': text });

@@ -10,7 +10,7 @@ import {
   type DockerRegistry,
 } from '../support/registry.js';
 import { startStack, type Stack, type TestWorker } from '../support/stack.js';
-import { CRAFTED, observe, pushCrafted } from './crafted.js';
+import { CRAFTED, KINDS, observe, pushCrafted } from './crafted.js';
 import { catalogFiles, catalogSource, objectsOf, packageEntries, versions } from './support.js';
 
 let stack: Stack;
@@ -24,8 +24,6 @@ beforeAll(async () => {
 });
 beforeEach(({ skip }) => skip(!hasDockerRegistry, NO_DOCKER_REGISTRY));
 afterAll(() => Promise.all([stack?.stop(), registry?.stop()]));
-
-const KINDS = { catalog: catalogSource, clustercatalog: clusterCatalog };
 
 test.for(Object.keys(CRAFTED))('%s is refused by a worker that stays small, answers, and goes on', async (name) => {
   const image = await pushCrafted(registry, name);

@@ -158,12 +158,13 @@ async function adopted(name: string, { image, pinned }: { image: string; pinned:
   return status;
 }
 
-test("catalogd's object is adopted at its digest with no gap in Serving, and can be deleted", async () => {
+test("catalogd's object is adopted at its digest with no gap in Serving despite a kill, and can be deleted", async () => {
   const { resolvedSource, lastUnpacked } = await adopted('inherited', await push('inherited', 1));
   await push('inherited', 2);
   const seen: unknown[] = [];
   await watch('inherited', ({ status }) => seen.push(status));
 
+  await Promise.all([world.killAtStatusOf('inherited'), world.startReplica('a', { until: 'Listening' })]);
   const replicas = await bothReplicas();
   await world.until('inherited', 'Ready');
 

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { catalogFinalizer, clusterCatalogs, nameLabel } from '../../api/clustercatalog/index.js';
+import { freePort } from '../../sandbox/ports.js';
 import { catalogFiles, eventsOf, packageEntries, versions } from '../catalog/support.js';
 import { recordHistory } from '../support/histories.js';
 import { layerOf, sha256 } from '../support/registry.js';
@@ -13,7 +14,8 @@ import { CATALOG_URL, clusterCatalog, missing, startWorld, type Replica, type Wo
 
 let world: World;
 let replicas: Replica[];
-let unattended: string;
+let unattended: { code: number | null; stderr: string }[];
+let conf: string;
 
 beforeAll(async () => {
   if (missing) return;
@@ -21,13 +23,13 @@ beforeAll(async () => {
   const input = JSON.stringify(
     clusterCatalog('early', `${world.registry.host}/early:1`, {}, { availabilityMode: 'Unavailable' }),
   );
-  unattended = (await world.stack.cli(['apply', '--no-wait', '-f', '-'], { input })).stderr;
-  const conf = join(world.stack.dir, 'registries.conf');
+  unattended = [];
+  for (const flag of ['--no-wait', '--timeout=10s'])
+    unattended.push(await world.stack.cli(['apply', flag, '-f', '-'], { input }));
+  conf = join(world.stack.dir, 'registries.conf');
   const mirror = `{ location = "${world.registry.host}/mirror", pull-from-mirror = "tag-only" }`;
   writeFileSync(conf, `[[registry]]\nlocation = "away.test"\nblocked = true\nmirror = [${mirror}]`);
-  replicas = await Promise.all(
-    ['a', 'b'].map((cache) => world.startReplica(cache, { args: ['--registries-conf', conf] })),
-  );
+  await startReplicas();
 });
 beforeEach(({ skip }) => skip(Boolean(missing), missing || ''));
 afterAll(() => world?.stop());
@@ -37,6 +39,12 @@ const statuses = (name: string) => Promise.all(replicas.map(async (replica) => (
 const linesOf = (body: Buffer) => String(body).split('\n').slice(0, -1);
 const patch = (name: string, change: object) => world.stack.kube.patch(clusterCatalogs, { name }, change);
 
+async function startReplicas() {
+  replicas = await Promise.all(
+    ['a', 'b'].map((cache) => world.startReplica(cache, { args: ['--registries-conf', conf] })),
+  );
+}
+
 async function serve(name: string, files: Record<string, string | Buffer>, image = {}) {
   const pushed = await world.registry.pushCatalog(`${name}:1`, files);
   await world.stack.apply(clusterCatalog(name, pushed.image, image));
@@ -45,7 +53,11 @@ async function serve(name: string, files: Record<string, string | Buffer>, image
 }
 
 test('apply says so while no worker runs the lifecycle', () => {
-  expect(unattended).toContain('No worker runs the clustercatalog lifecycle');
+  const stderr = expect.stringContaining('No worker runs the clustercatalog lifecycle');
+  expect(unattended).toMatchObject([
+    { code: 0, stderr },
+    { code: 1, stderr },
+  ]);
 });
 
 describe("the body is catalogd's, byte for byte", () => {
@@ -57,6 +69,8 @@ describe("the body is catalogd's, byte for byte", () => {
   ] as const)('%s, plain and in gzip, also from a tar in reverse order', async ([name, sum, bytes, packages]) => {
     const files = readUpstreamCatalog(name);
     await Promise.all([
+      // The largest is still being unpacked when its first status is written.
+      name === 'community-v4.21' && world.killAtStatusOf(name).then(startReplicas),
       serve(name, files),
       serve(`${name}-reversed`, Object.fromEntries(Object.entries(files).reverse())),
     ]);
@@ -137,7 +151,7 @@ test('the routes filter, refuse, cut ranges and know what a client has', async (
     expect((await answer).status).toBe(status);
 });
 
-test('a poll writes nothing until the tag moves, sums up the change, and serves on when a push is broken', async () => {
+test('a poll writes nothing until the tag moves, sums up the change despite a kill, and serves on when a push is broken', async () => {
   const { stack, registry } = world;
   const old = await serve('polled', readUpstreamCatalog('gatekeeper-4.19'), { pollIntervalMinutes: 600 });
   const first = await world.read('polled');
@@ -166,7 +180,7 @@ test('a poll writes nothing until the tag moves, sums up the change, and serves 
   expect(registry.requests.filter(({ path }) => path.includes('/polled/'))).toMatchObject([{ method: 'HEAD' }]);
 
   const moved = await registry.pushCatalog('polled:1', readUpstreamCatalog('gatekeeper-4.22'));
-  await schedule.trigger();
+  await Promise.all([world.killAtStatusOf('polled').then(startReplicas), schedule.trigger()]);
   const summary = '1 package changed, 36 versions removed';
   await eventually(async () =>
     expect(await eventsOf(stack.kube, 'polled')).toContainEqual(expect.stringContaining(summary)),
@@ -202,6 +216,7 @@ const unlabelled = async (name: string) =>
 
 test.concurrent.for<[string, () => Promise<string> | string, string, string]>([
   ['no-image', () => `${world.registry.host}/none:1`, 'True Retrying 1', 'was not found'],
+  ['registry-away', async () => `127.0.0.1:${await freePort()}/none:1`, 'True Retrying 1', 'ECONNREFUSED'],
   [
     'broken',
     async () => (await world.registry.pushCatalog('broken:1', { a: 'a: [' })).image,

@@ -67,6 +67,14 @@ export async function startWorld() {
     return { ...worker, cacheDir, get, fetch };
   }
 
+  /** Kills every worker at the next write of a status, which still lands. Call it before what causes the write. */
+  async function killAtStatusOf(name: string) {
+    const held = stack.proxy.holdOnce({ method: 'PATCH', path: new RegExp(`clustercatalogs/${name}/status`) });
+    await held.reached;
+    await Promise.all(stack.workers.map((worker) => worker.kill()));
+    held.release();
+  }
+
   const read = async (name: string) => (await stack.kube.get(clusterCatalogs, { name }))!;
   /** Each condition as `status reason observedGeneration`. */
   async function conditions(name: string) {
@@ -80,5 +88,5 @@ export async function startWorld() {
   async function stop() {
     await Promise.all([stack.stop(), registry.stop()]);
   }
-  return { stack, registry, startReplica, read, conditions, until, sync, stop };
+  return { stack, registry, startReplica, killAtStatusOf, read, conditions, until, sync, stop };
 }
