@@ -15,10 +15,15 @@ export interface Progress {
   onProgress?: (message: string) => void;
 }
 
+export interface FindOptions extends Progress {
+  /** Passes over the machine's own, which may be too old. */
+  cachedOnly?: boolean;
+}
+
 /** The path of a program, which is installed into slipway's cache if the machine lacks it. */
-export async function findProgram(name: ProgramName, { onProgress }: Progress = {}): Promise<string> {
+export async function findProgram(name: ProgramName, { onProgress, cachedOnly }: FindOptions = {}): Promise<string> {
   const cache = programCache();
-  const look = (): string | undefined => findIn([...searchPath(), join(cache, 'bin')], name);
+  const look = (): string | undefined => findIn([...(cachedOnly ? [] : searchPath()), join(cache, 'bin')], name);
   const found = look();
   if (found) return found;
 

@@ -23,6 +23,7 @@ const KUBERNETES = '1.34';
 const KUBERNETES_RELEASE = `v${KUBERNETES}.1`;
 const TEMPORAL_CLI = '1.7.0';
 const CRANE = 'v0.20.6';
+const HELM = 'v4.2.0';
 
 function temporal({ os, arch }: Platform): Release {
   const folder = `https://github.com/temporalio/cli/releases/download/v${TEMPORAL_CLI}`;
@@ -45,6 +46,11 @@ function crane({ os, arch }: Platform): Release {
   };
 }
 
+function helm({ os, arch }: Platform): Release {
+  const url = `https://get.helm.sh/helm-${HELM}-${os}-${arch}.tar.gz`;
+  return { url, checksumUrl: `${url}.sha256sum`, algorithm: 'sha256', archiveOf: ['helm'] };
+}
+
 // The Kubernetes project builds an API server for macOS only in these archives.
 function envtest({ os, arch }: Platform): Release {
   const tag = `envtest-${KUBERNETES_RELEASE}`;
@@ -62,6 +68,7 @@ function linuxOnly(name: string): Source['release'] {
 export const SOURCES = {
   temporal: { conda: `temporalio-cli>=${TEMPORAL_CLI}`, release: temporal },
   crane: { conda: 'crane', release: crane },
+  helm: { conda: 'kubernetes-helm>=4', release: helm },
   etcd: { conda: 'etcd>=3.4', release: envtest },
   kubectl: { conda: `kubernetes-client=${KUBERNETES}`, release: envtest },
   'kube-apiserver': { conda: `kubernetes-server=${KUBERNETES}`, release: envtest },

@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { blocked } from '../api/problem.js';
 import { applyManifests, Kube, parseManifests } from '../clients/kubernetes/index.js';
 import { crdsText } from '../starters/crds.js';
+import { pathWithHelm } from './helm.js';
 import { IbmCloudSimulator } from './ibmcloud/index.js';
 import { startSandbox, type Sandbox, type SandboxOptions } from './index.js';
 import { LOOPBACK, rememberedPort, retryOnPortRace } from './ports.js';
@@ -37,6 +38,8 @@ export async function withStack(
   if (!sandbox) return;
   const stops = [(): Promise<void> => sandbox.stop()];
   try {
+    const PATH = await Promise.race([pathWithHelm(options), aborted]);
+    if (PATH === undefined) return;
     await installCrds(sandbox.env);
     const ibmCloud = await IbmCloudSimulator.start();
     stops.unshift(() => ibmCloud.stop());
@@ -50,6 +53,7 @@ export async function withStack(
       const args = [cliPath, 'worker', '--lifecycles', 'all', '--health-listen', health, '--listen', boot];
       const workerEnv = {
         ...withoutCredentials(process.env),
+        PATH,
         SLIPWAY_ALLOWED_REGISTRIES: `ghcr.io,${sandbox.registry.host}`,
         SLIPWAY_CATALOG_LISTEN: catalogs,
         SLIPWAY_CATALOG_URL: `http://${catalogs}`,

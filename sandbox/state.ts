@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { blocked, messageOf } from '../api/problem.js';
 import { startCluster } from './cluster.js';
 import { writeWhole } from './files.js';
+import { pathWithHelm } from './helm.js';
 import { tryLock } from './lock.js';
 import { freePort, LOOPBACK, retryOnPortRace } from './ports.js';
 import { answersOk } from './probe.js';
@@ -83,6 +84,7 @@ async function start(dir: string, unlock: () => void, { onProgress }: Progress):
   try {
     await rm(join(dir, 'running'), { recursive: true, force: true });
     for (const name of ['temporal', 'etcd', 'kube-apiserver'] as const) await findProgram(name, { onProgress });
+    const PATH = await pathWithHelm({ onProgress });
     onProgress?.(`Starting slipway's own Temporal and API server in ${dir}`);
     const starting = [
       startTemporal({ dir: join(dir, 'temporal') }),
@@ -91,7 +93,7 @@ async function start(dir: string, unlock: () => void, { onProgress }: Progress):
     for (const part of await Promise.allSettled(starting))
       if (part.status === 'fulfilled') stops.push(() => part.value.stop());
     const [temporal, cluster] = await Promise.all(starting);
-    const addresses = { TEMPORAL_ADDRESS: temporal.address, TEMPORAL_NAMESPACE, KUBECONFIG: cluster.kubeconfig };
+    const addresses = { TEMPORAL_ADDRESS: temporal.address, TEMPORAL_NAMESPACE, KUBECONFIG: cluster.kubeconfig, PATH };
     const env = environmentWith(addresses);
     await installCrds(env, ['site']);
 

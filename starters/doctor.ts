@@ -6,6 +6,7 @@ import { blocked, isProblem, messageOf, waiting } from '../api/problem.js';
 import { searchAttributeNames } from '../api/runs.js';
 import type { NamespacedRef } from '../api/targets.js';
 import { forEachAtOnce } from '../clients/concurrency.js';
+import { helmVersion } from '../clients/helm/index.js';
 import { hasStatus, pathOf, readSecretValue, type Kube } from '../clients/kubernetes/index.js';
 import { parseReference, type OciClient } from '../clients/oci/index.js';
 import { parseDocuments, parseYaml } from '../clients/yaml.js';
@@ -73,6 +74,8 @@ export async function* examine(given: Examination): AsyncGenerator<Finding> {
     }
     yield await check('Search attributes', () => checkSearchAttributes(client), 'warning');
   }
+
+  if (lifecycles.includes('site')) yield await check('site: helm', () => helmVersion(), 'warning');
 
   const kubernetes = await check('Kubernetes', async () => {
     const kube = await slipway.kube();

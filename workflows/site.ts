@@ -51,16 +51,19 @@ export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
 
 /** The checks, the control plane, and then what runs on it. Machines do not wait for the last: it may need them. */
 async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwork): Promise<void> {
-  const patiently = <T>(work: () => Promise<T>): Promise<T> =>
-    run.keepTrying(() =>
-      work().then(
-        (result) => ((groundwork.problem = undefined), result),
-        (error: unknown) => {
-          groundwork.problem = factsOf(error);
-          throw error;
-        },
-      ),
-    );
+  const patiently = <T>(work: () => Promise<T>): Promise<T> => {
+    let own: ProblemFacts | undefined;
+    return run.keepTrying(async () => {
+      try {
+        const result = await work();
+        if (groundwork.problem === own) groundwork.problem = undefined;
+        return result;
+      } catch (error) {
+        groundwork.problem = own = factsOf(error);
+        throw error;
+      }
+    });
+  };
 
   let joinable: Promise<void> | undefined;
   await patiently(() =>
@@ -85,14 +88,19 @@ async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
 }
 
 async function install(run: Run<SeenSite>, site: SeenSite, patiently: Patiently): Promise<void> {
-  if (site.hasManifests) await patiently(() => run.step('Apply the manifests', steps.applySiteManifests, site));
-  if (site.hasCatalogs) {
+  let tried = !site.hasManifests;
+  const apply = (): Promise<void> =>
+    run.step('Apply the manifests', steps.applySiteManifests, site).finally(() => (tried = true));
+  const publish = async (): Promise<void> => {
+    // The manifests may bring the catalogs' CRDs. What they have to wait for holds up no catalog.
+    await condition(() => tried);
     const catalogs = await patiently(() => run.step('Write the CatalogSources', steps.writeSiteCatalogs, site));
     // A catalog that fails shows in its row, and stops nothing else.
     await run.track('Publish the catalogs', () =>
       Promise.all(catalogs.map((catalog) => runChild(catalog).catch(factsOf))),
     );
-  }
+  };
+  await Promise.all([site.hasManifests && patiently(apply), site.hasCatalogs && publish()]);
 }
 
 async function makeJoinable(run: Run<SeenSite>, { controlPlane }: SeenSite): Promise<void> {

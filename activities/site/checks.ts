@@ -7,7 +7,7 @@ import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { parseReference } from '../../clients/oci/index.js';
 import { checkKubeadm } from '../control-plane/settings.js';
-import { readSiteManifests } from './content.js';
+import { checkAddons, readConfigMap } from '../addons/index.js';
 import { hostSpecOf, whereIs } from './machine/state.js';
 import { configMapsOf, readVersions, refOfSite, secretsOf } from './object.js';
 import { labelOf, refOfPart } from './names.js';
@@ -34,6 +34,7 @@ export async function checkSite(
   isComing: IsComing = () => false,
 ): Promise<void> {
   checkSpec(site);
+  checkAddons(site.spec.manifests ?? []);
   const { namespace } = refOfSite(site);
   const versions = await readVersions(kube, site);
   const lacks = (kind: Kind, name: string): boolean => !versions(kind, name) && !isComing(kind, { namespace, name });
@@ -49,8 +50,8 @@ export async function checkSite(
     throw waiting('ReferenceMissing', `The Site names what does not exist: ${missing.slice(0, 10).join(', ')}`, {
       fix: 'Create it, or correct the name.',
     });
-  if (!configMapsOf(site).some((name) => isComing(configMaps, { namespace, name })))
-    await readSiteManifests(kube, site);
+  for (const name of configMapsOf(site))
+    if (!isComing(configMaps, { namespace, name })) await readConfigMap(kube, { namespace, name });
 
   const everywhere = async <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
     (

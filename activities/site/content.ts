@@ -1,16 +1,20 @@
 /** What a Site puts into its new cluster: manifests and catalogs. */
+import { isDeepStrictEqual } from 'node:util';
 import { catalogSources, syncCatalogSpec } from '../../api/catalog/index.js';
-import { configMaps, keyOf, type Kind } from '../../api/kubernetes.js';
-import { isProblem, waiting } from '../../api/problem.js';
-import { requestFor, type RunRequest } from '../../api/runs.js';
-import { siteLabel, type PartRow, type Site } from '../../api/site/index.js';
-import { applyManifests, parseManifests, type Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
+import { timestamp, type Kind } from '../../api/kubernetes.js';
+import { fault, isProblem, Problem } from '../../api/problem.js';
+import { requestFor, shorten, type RunRequest } from '../../api/runs.js';
+import { addonName } from '../../api/site/addons.js';
+import { siteLabel, sites, type PartRow, type Site } from '../../api/site/index.js';
+import { applyManifests, type Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
+import { applyAddons, siteManager as manager, type AddonSite, type AddonsResult } from '../addons/index.js';
 import { summarizeCatalog } from '../catalog/state.js';
-import { configMapsOf, refOfSite } from './object.js';
+import { accessOf } from '../tenant/access.js';
+import { wayOfSite, withClusterOf } from './control-plane.js';
 import { labelOf } from './names.js';
-import { rowOf } from './rows.js';
+import { refOfSite, revisionOf } from './object.js';
+import { problemOfRows, rowOf } from './rows.js';
 
-const manager = 'slipway-site';
 const crds: Kind = {
   apiVersion: 'apiextensions.k8s.io/v1',
   kind: 'CustomResourceDefinition',
@@ -18,29 +22,54 @@ const crds: Kind = {
   namespaced: false,
 };
 
-/** In the order of the ConfigMaps, and in each by key. */
-export async function readSiteManifests(kube: Kube, site: Site): Promise<LocatedManifest[]> {
-  const manifests: LocatedManifest[] = [];
-  for (const name of configMapsOf(site)) {
-    const ref = { ...refOfSite(site), name };
-    const found = await kube.get(configMaps, ref);
-    if (!found)
-      throw waiting('ReferenceMissing', `The ConfigMap ${keyOf(ref)} does not exist`, {
-        fix: 'Create it, or correct the name.',
-      });
-    // `kubectl create configmap` stores a file that is not UTF-8 as binary data.
-    const files = [
-      ...Object.entries(found.data ?? {}).map(([key, text]) => [key, Buffer.from(text)] as const),
-      ...Object.entries(found.binaryData ?? {}).map(([key, text]) => [key, Buffer.from(text, 'base64')] as const),
-    ];
-    for (const [key, bytes] of files.toSorted(([a], [b]) => (a < b ? -1 : 1)))
-      manifests.push(...parseManifests(bytes, `ConfigMap ${keyOf(ref)}, key ${key}`));
-  }
-  return manifests;
+export interface ManifestsStep extends Pick<AddonSite, 'downloads' | 'signal' | 'dryRun'> {
+  kube: Kube;
+  site: Site;
+  /** Where its ConfigMaps and Secrets are read. Default: `kube`. */
+  sources?: AddonSite['management'];
 }
 
-export async function applyAll(cluster: Kube, manifests: LocatedManifest[]): Promise<void> {
-  for await (const _ of applyManifests(cluster, manifests, { manager }));
+export async function passOverManifests({
+  kube,
+  site,
+  sources = kube,
+  ...options
+}: ManifestsStep): Promise<AddonsResult> {
+  const ref = refOfSite(site);
+  return withClusterOf(kube, ref, await wayOfSite(kube, site), options.signal, (cluster, _id, description) => {
+    const { context } = accessOf(description);
+    const target = { ...options, ref, management: sources, cluster, context, attempt: revisionOf(site) };
+    return applyAddons(target, site.spec.manifests ?? []);
+  });
+}
+
+/** Throws while an entry waits. One that has failed shows in its row, and stops nothing else. */
+export async function applySiteManifests(step: ManifestsStep): Promise<void> {
+  // A row comes before the first write: it is what has an entry pruned, should the whole list go.
+  const known = step.site.status?.manifests ?? [];
+  const added = (step.site.spec.manifests ?? [])
+    .map((addon): PartRow => ({ name: addonName(addon), state: 'Pending', message: 'It is not applied yet' }))
+    .filter(({ name }) => !known.some((row) => row.name === name));
+  if (added.length > 0) await recordRows(step, [...known, ...added]);
+
+  const { rows } = await passOverManifests(step);
+  await recordRows(step, rows);
+  const problem = problemOfRows(rows.filter(({ state }) => state === 'Waiting' || state === 'Retrying'));
+  if (problem) throw new Problem(problem);
+}
+
+async function recordRows({ kube, site }: ManifestsStep, rows: PartRow[]): Promise<void> {
+  const change = (live: Site): { status: object } | undefined => {
+    if (revisionOf(live) !== revisionOf(site)) throw fault('Superseded', 'The Site has changed');
+    const old = live.status?.manifests ?? [];
+    const manifests = rows.map((row) => {
+      const same = old.find(({ name, state }) => name === row.name && state === row.state);
+      // An entry has no run of its own that would hold its whole message.
+      return { ...rowOf(row.name, row), message: shorten(row.message, 1000), since: same?.since ?? timestamp() };
+    });
+    return isDeepStrictEqual(manifests, old) ? undefined : { status: { manifests } };
+  };
+  await kube.update(sites, refOfSite(site), change, { subresource: 'status', metadataOnly: true });
 }
 
 /** Makes the cluster's CatalogSources those of the Site. Returns the runs that publish them, or remove what was published. */
@@ -48,7 +77,10 @@ export async function writeCatalogs(cluster: Kube, site: Site, catalogCrds: Loca
   const ref = refOfSite(site);
   const { catalogs = [] } = site.spec;
   // CRDs that the cluster has, such as catalogd's own, stay as they are.
-  for (const crd of catalogCrds) if (!(await cluster.get(crds, crd.manifest.metadata))) await applyAll(cluster, [crd]);
+  for (const crd of catalogCrds) {
+    if (!(await cluster.get(crds, crd.manifest.metadata)))
+      for await (const _ of applyManifests(cluster, [crd], { manager }));
+  }
 
   const existing = await cluster.list(catalogSources, { labelSelector: `${siteLabel}=${labelOf(ref)}` });
   for (const { name, image } of catalogs) {

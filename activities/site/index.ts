@@ -10,6 +10,7 @@ import { siteMachines, type SeenMachine } from '../../api/site/machine.js';
 import type { NamespacedRef } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
+import { Downloads, type DownloadOptions } from '../addons/index.js';
 import type { CatalogDependencies } from '../catalog/index.js';
 import { backUpIfDue, checkQuorum, controlPlaneSteps } from '../control-plane/index.js';
 import { keepKeys } from '../control-plane/keys.js';
@@ -17,7 +18,7 @@ import { sshOf, type Ssh } from '../host/connect.js';
 import { Runs } from '../runs.js';
 import { asActivities, type StepContext } from '../steps.js';
 import { checkSite } from './checks.js';
-import { applyAll, readSiteManifests, writeCatalogs } from './content.js';
+import { applySiteManifests, writeCatalogs } from './content.js';
 import { contextOfCluster, inSiteCluster, wayOfSite } from './control-plane.js';
 import { awaitBlankHost, awaitHost, checkMachine, type HostStep } from './machine/checks.js';
 import { asPart, listMachines } from './machine/record.js';
@@ -45,6 +46,8 @@ export interface SiteDependencies extends Partial<Ssh> {
   catalogCrds: LocatedManifest[];
   /** How often a Site that waits is checked. Default: 5 minutes. */
   checkMs?: number;
+  /** How manifests and charts are reached. */
+  downloads?: DownloadOptions;
 }
 
 export type SiteActivities = ReturnType<typeof createSiteActivities>;
@@ -52,6 +55,7 @@ export type SiteActivities = ReturnType<typeof createSiteActivities>;
 // oxlint-disable-next-line typescript/explicit-module-boundary-types -- the type is that of the steps below
 export function createSiteActivities(dependencies: SiteDependencies) {
   const { kube: management, namespaces, catalogCrds, checkMs = 300_000 } = dependencies;
+  const downloads = new Downloads(dependencies.downloads);
   let runs: Runs | undefined;
   const inRound = (round: Round, { signal }: StepContext): RoundStep => {
     const { client, info } = Context.current();
@@ -84,10 +88,7 @@ export function createSiteActivities(dependencies: SiteDependencies) {
 
     async applySiteManifests(seen: SeenSite, { signal }: StepContext): Promise<void> {
       const kube = management.within(signal);
-      const site = await currentSite(kube, seen);
-      await inSiteCluster(kube, site, signal, async (cluster) =>
-        applyAll(cluster, await readSiteManifests(kube, site)),
-      );
+      await applySiteManifests({ kube, site: await currentSite(kube, seen), downloads, signal });
     },
 
     async writeSiteCatalogs(seen: SeenSite, { signal }: StepContext): Promise<RunRequest[]> {

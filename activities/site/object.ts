@@ -40,12 +40,18 @@ export function secretsOf({ spec }: Site): string[] {
   const names = [
     spec.controlPlane?.kubeconfigSecret?.name,
     ...(spec.machines ?? []).flatMap(({ ssh, boot }) => [ssh.secret, boot?.ignitionSecret]),
+    ...(spec.manifests ?? []).map(({ helm }) => helm?.valuesSecret?.name),
   ];
   return [...new Set(names.filter((name) => name !== undefined))];
 }
 
 export function configMapsOf({ spec }: Site): string[] {
-  return (spec.manifests ?? []).map(({ configMap }) => configMap);
+  return (spec.manifests ?? []).flatMap(({ configMap }) => configMap ?? []);
+}
+
+/** The status remembers an entry that was taken out of the spec until it is pruned. */
+export function hasManifests({ spec, status }: Site): boolean {
+  return spec.controlPlane !== undefined && [spec.manifests, status?.manifests].some((list) => list?.length);
 }
 
 /** What changes with the Site itself. A step that finds another value is part of a pass that is over. */
@@ -112,7 +118,7 @@ export function seenSite(site: Site, versions: Versions, checkMs: number): SeenS
     controlPlane: controlPlaneRun(site),
     buildsControlPlane: site.spec.controlPlane?.kubeadm !== undefined,
     hasBackups: site.spec.controlPlane?.kubeadm?.backup?.every !== undefined,
-    hasManifests: configMapsOf(site).length > 0,
+    hasManifests: hasManifests(site),
     // The status remembers a catalog that was taken out of the spec until it is removed.
     hasCatalogs:
       site.spec.controlPlane !== undefined && [site.spec.catalogs, site.status?.catalogs].some((list) => list?.length),
@@ -121,7 +127,8 @@ export function seenSite(site: Site, versions: Versions, checkMs: number): SeenS
 
 /** A part that is an object of its own has a pause of its own. */
 function openParts(site: Site): string[] {
-  const { parts = [] } = summarizeSite(site);
+  // The manifests have no runs of their own.
+  const { parts = [] } = summarizeSite({ ...site, status: { ...site.status, manifests: [] } });
   return parts
     .filter(({ id, state }) => id.startsWith('site/') && ['Working', 'Waiting', 'Retrying'].includes(state))
     .map(({ id }) => id)
@@ -240,7 +247,7 @@ function expiryWarnings(machines: MachineRow[], id: string): string[] {
 }
 
 export function summarizeSite(site: Site): Summary {
-  const { outcome, controlPlane, machines = [], catalogs = [] } = site.status ?? {};
+  const { outcome, controlPlane, machines = [], manifests = [], catalogs = [] } = site.status ?? {};
   const ref = refOfSite(site);
   const part = (id: string, { name: _name, ...row }: PartRow): Summary & { id: string } => ({ id, ...row });
   const behind = machines.filter((row) => row.behind?.length);
@@ -258,6 +265,7 @@ export function summarizeSite(site: Site): Summary {
     parts: [
       ...(controlPlane && controlPlaneId ? [part(controlPlaneId, controlPlane)] : []),
       ...machines.map((row) => part(idOf('node', { site: ref, part: row.name }), row)),
+      ...(hasManifests(site) ? manifests : []).map((row) => part(`${idOf('site', ref)}/${row.name}`, row)),
       ...catalogs.map((row) => part(idOf('catalog', { site: ref, part: row.name }), row)),
     ],
   };

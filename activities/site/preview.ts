@@ -1,19 +1,23 @@
 /** What a run over a Site would do, for `--dry-run`. It writes nothing and reaches no host. */
-import { keyOf, secrets } from '../../api/kubernetes.js';
+import { keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { nodeAddresses } from '../../api/node/host.js';
 import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
+import { addonName } from '../../api/site/addons.js';
 import type { Site } from '../../api/site/index.js';
 import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
+import { Downloads } from '../addons/index.js';
 import { readFounding, refuseChanges } from '../control-plane/keys.js';
 import { endpointOf } from '../control-plane/settings.js';
 import { planTenant } from '../tenant/repair.js';
 import { checkSite, type IsComing } from './checks.js';
+import { passOverManifests, type ManifestsStep } from './content.js';
 import { describeCluster, describeForRepair } from './control-plane.js';
-import { configMapsOf, refOfSite } from './object.js';
+import { hasManifests, refOfSite } from './object.js';
 import { dueOn } from './plan/due.js';
 import { planSite, type MachinePlan } from './plan/planner.js';
 import { behindIn, needsUpgrade, type SiteView } from './plan/view.js';
+import { problemOfRows } from './rows.js';
 import { survey } from './survey.js';
 
 export interface Plan {
@@ -22,21 +26,30 @@ export interface Plan {
   error?: ProblemFacts;
 }
 
-export async function previewSite(site: Site, kube: Kube, isComing: IsComing): Promise<Plan> {
+/** What is applied `alongside` the Site counts as stored. */
+export async function previewSite(site: Site, kube: Kube, alongside: KubeObject[]): Promise<Plan> {
+  const coming = <T extends KubeObject>({ kind }: Kind<T>, ref: ObjectRef): T | undefined =>
+    alongside.find((each): each is T => each.kind === kind && keyOf(each.metadata) === keyOf(ref));
+  const isComing: IsComing = (kind, ref) => coming(kind, ref) !== undefined;
+  const sources: Pick<Kube, 'get'> = { get: async (kind, ref) => coming(kind, ref) ?? kube.get(kind, ref) };
   const { signal } = new AbortController();
   const { catalogs = [] } = site.spec;
   const { plan, error, reached } = await previewControlPlane(site, kube, isComing, signal);
   const found = await survey(kube, site, { signal, hold: reached ? undefined : 'Checks', catalogsWritten: false });
+  const manifests: Plan =
+    reached && found.cluster && hasManifests(site)
+      ? await previewManifests({ kube, site, signal, sources })
+      : { plan: (site.spec.manifests ?? []).map((addon) => `${addonName(addon)}: apply`) };
   const lines = [
     ...plan,
     ...previewMachines(found),
-    ...configMapsOf(site).map((name) => `manifests: apply those in ConfigMap ${name}`),
+    ...manifests.plan,
     ...catalogs.map(({ name, image }) => `catalog ${name}: publish ${image}`),
     ...(site.status?.catalogs ?? [])
       .filter((row) => !catalogs.some(({ name }) => name === row.name))
       .map(({ name }) => `catalog ${name}: remove`),
   ];
-  const problem = error ?? (reached ? found.problem : undefined);
+  const problem = error ?? (reached ? found.problem : undefined) ?? manifests.error;
   return { plan: problem?.kind === 'blocked' ? [] : lines, error: problem };
 }
 
@@ -74,6 +87,14 @@ async function previewControlPlane(
     if (error.facts.reason === 'ControlPlaneNotReady') return { plan: [`wait: ${explain(error.facts)}`] };
     return { plan: [], error: error.facts };
   }
+}
+
+async function previewManifests(step: Pick<ManifestsStep, 'kube' | 'site' | 'signal' | 'sources'>): Promise<Plan> {
+  const { changes, rows } = await passOverManifests({ ...step, downloads: new Downloads(), dryRun: true });
+  const waits = rows
+    .filter(({ state, reason = '' }) => state !== 'Ready' && !['NotReady', 'KindNotServed'].includes(reason))
+    .map((row) => `${row.name}: wait: ${explain(row)}`);
+  return { plan: [...changes, ...waits], error: problemOfRows(rows.filter(({ state }) => state === 'Failed')) };
 }
 
 export function previewMachines(site: SiteView): string[] {

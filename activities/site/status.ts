@@ -1,7 +1,7 @@
 /** A plan as the Site's status. Pure. */
 import { outcomeOf, type NewOutcome } from '../../api/outcome.js';
 import type { ProblemFacts } from '../../api/problem.js';
-import type { PartRow, Round, SiteResult, SiteStatus } from '../../api/site/index.js';
+import type { PartRow, Round, Site, SiteResult, SiteStatus } from '../../api/site/index.js';
 import type { Plan } from './plan/planner.js';
 import { machineRows } from './plan/rows.js';
 import { problemOfRows } from './rows.js';
@@ -32,7 +32,8 @@ export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
   // Until the control plane is joinable, its own row says best what is wrong with it.
   const clusterProblem = survey.problem?.kind === 'blocked' || !round.hold ? survey.problem : undefined;
   const parts = [controlPlane ?? site.status?.controlPlane ?? [], machines, catalogs].flat();
-  const problem = round.problem ?? clusterProblem ?? problemOfParts(parts, round, plan);
+  const problem =
+    round.problem ?? clusterProblem ?? failedManifests(site, round, plan) ?? problemOfParts(parts, round, plan);
   const { inputs } = round.site;
   if (problem) return { rows, outcome: outcomeOf(problem, inputs), problem };
 
@@ -50,6 +51,13 @@ export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
     old.state !== 'Working' &&
     plan.machines.every(({ progress }) => progress !== 'working');
   return { rows, outcome: isCheck ? old : { state: 'Working', reason: 'RollingOut', message, inputs } };
+}
+
+/** It comes before what the machines wait for, since a Node waits for ever for a network plugin that has failed. */
+function failedManifests({ status }: Site, { site, contentDone }: Round, { machines }: Plan): ProblemFacts | undefined {
+  if (!site.hasManifests || site.tearingDown || !contentDone) return undefined;
+  if (machines.some(({ progress }) => progress === 'working')) return undefined;
+  return problemOfRows((status?.manifests ?? []).filter(({ state }) => state === 'Failed'));
 }
 
 /** A failure ends the run only when nothing else can move. Until then the Site tells what it waits for. */

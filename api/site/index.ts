@@ -5,6 +5,7 @@ import type { ProblemFacts } from '../problem.js';
 import type { Gone, RunRequest, Seen, WorkflowSpec } from '../runs.js';
 import { idOf, namespacedRef, type NamespacedRef } from '../targets.js';
 import type { TenantParameters } from '../tenant/index.js';
+import type { Addon } from './addons.js';
 
 /** `slipway sync` sets it to the time. A new value has failed machines tried again; a scheduled check does not. */
 export const retryAnnotation = 'slipway.dev/retry';
@@ -65,7 +66,7 @@ export interface SiteSpec {
   kubernetesVersion?: string;
   machines?: Machine[];
   hosts?: HostSettings;
-  manifests?: { configMap: string }[];
+  manifests?: Addon[];
   catalogs?: { name: string; image: string }[];
   rollout: {
     maxParallel: number;
@@ -123,6 +124,7 @@ export interface SiteStatus {
   lastBackup?: string;
   controlPlane?: PartRow;
   machines?: MachineRow[];
+  manifests?: PartRow[];
   catalogs?: PartRow[];
 }
 

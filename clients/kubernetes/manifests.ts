@@ -16,7 +16,13 @@ const name = z
 const manifestSchema = z.looseObject({
   apiVersion: z.string().regex(/^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9]+$/, 'must be like v1 or example.com/v1'),
   kind: z.string().min(1),
-  metadata: z.looseObject({ name, namespace: name.optional() }),
+  // Templates leave an empty namespace, which kubectl takes for none.
+  metadata: z.looseObject({
+    name,
+    namespace: z
+      .preprocess((given) => (given === '' || given === null ? undefined : given), name.optional())
+      .optional(),
+  }),
 });
 
 export interface LocatedManifest {
@@ -63,15 +69,7 @@ export async function* applyManifests(
       });
     }
     known.set(key, kind);
-    // What the server fills in is dropped, so that the output of `kubectl get -o yaml` can be applied.
-    const served = {
-      uid: undefined,
-      resourceVersion: undefined,
-      creationTimestamp: undefined,
-      managedFields: undefined,
-    };
-    const namespace = kind.namespaced ? (manifest.metadata.namespace ?? kube.namespace) : undefined;
-    const body = { ...manifest, metadata: { ...manifest.metadata, ...served, namespace }, status: undefined };
+    const body = asSent(manifest, kind, kube.namespace);
     const object = await kube.apply(kind, body, options).catch((error: unknown) => {
       if (!isProblem(error, 'Invalid', 'TooLarge')) throw error;
       throw blocked('InvalidInput', `${origin}: ${error.facts.message}`, {
@@ -81,6 +79,13 @@ export async function* applyManifests(
     if (manifest.kind === 'CustomResourceDefinition' && !options.dryRun) await untilServed(kube, manifest);
     yield { kind, object };
   }
+}
+
+/** In its namespace or else in `fallback`, and without what the server fills in, so that `kubectl get -o yaml` can be applied. */
+export function asSent(manifest: Manifest, kind: Kind, fallback: string): Manifest {
+  const served = { uid: undefined, resourceVersion: undefined, creationTimestamp: undefined, managedFields: undefined };
+  const namespace = kind.namespaced ? (manifest.metadata.namespace ?? fallback) : undefined;
+  return { ...manifest, metadata: { ...manifest.metadata, ...served, namespace }, status: undefined };
 }
 
 async function untilServed(kube: Kube, crd: Manifest): Promise<void> {

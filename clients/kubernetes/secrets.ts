@@ -8,7 +8,7 @@ export function secretValue(secret: Secret | undefined, key: string): Buffer | u
 }
 
 /** One value of a Secret. A missing Secret or key is something to wait for. */
-export async function readSecretValue(kube: Kube, ref: ObjectRef, key: string): Promise<Buffer> {
+export async function readSecretValue(kube: Pick<Kube, 'get'>, ref: ObjectRef, key: string): Promise<Buffer> {
   const secret = await kube.get(secrets, ref);
   if (!secret)
     throw waiting('SecretMissing', `The Secret ${keyOf(ref)} does not exist`, {

@@ -1,5 +1,5 @@
 import { previewSite, type Plan } from '../../activities/site/preview.js';
-import { keyOf, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
+import type { KubeObject } from '../../api/kubernetes.js';
 import { explain, isProblem } from '../../api/problem.js';
 import { sites, type Site } from '../../api/site/index.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
@@ -13,10 +13,8 @@ export async function planOf(
   kube: Kube,
   alongside: KubeObject[] = [],
 ): Promise<Plan | undefined> {
-  const isComing = ({ kind }: Kind, ref: ObjectRef): boolean =>
-    alongside.some((each) => each.kind === kind && keyOf(each.metadata) === keyOf(ref));
   try {
-    if (lifecycle.kind === sites) return await previewSite(object as Site, kube, isComing);
+    if (lifecycle.kind === sites) return await previewSite(object as Site, kube, alongside);
     return lifecycle.plan && { plan: await lifecycle.plan(object, kube) };
   } catch (error) {
     if (!isProblem(error)) throw error;

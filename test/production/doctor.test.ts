@@ -96,3 +96,9 @@ test("a Ready object's image does not hide a broken one in the same registry", a
     [`catalog: an image in ${registry.host}`]: expect.stringContaining('absent:1 was not found'),
   });
 });
+
+test('it says when Sites lack helm', async () => {
+  expect(await doctor(['--lifecycles', 'site'], { PATH: stack.dir })).toMatchObject({
+    'site: helm': expect.stringMatching(/not on PATH.*Helm 4/),
+  });
+});

@@ -11,6 +11,7 @@ import fc from 'fast-check';
 import { pack } from 'tar-stream';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { checksumFor } from '../../sandbox/download.js';
+import { pathWithHelm } from '../../sandbox/helm.js';
 import { findProgram, type ProgramName } from '../../sandbox/programs.js';
 import { releaseOf, SOURCES } from '../../sandbox/sources.js';
 import { scratch } from './machine.js';
@@ -115,6 +116,20 @@ test.each(released)("downloads %s from its makers' release when conda fails, and
   await findProgram(name);
   expect(downloads).toHaveLength(2);
   expect(readdirSync(join(cache, 'programs/bin'))).not.toContain('LICENSE');
+});
+
+test("a stack gets a helm of its own if the machine's is too old, and goes on if none can be had", async () => {
+  const onProgress = vi.fn();
+  script(path, 'helm', 'echo v4.0.1');
+  expect([await pathWithHelm({ onProgress }), downloads]).toEqual([path, []]);
+
+  script(path, 'helm', 'echo v3.19.0');
+  expect(await pathWithHelm({ onProgress })).toBe(path);
+  expect(onProgress).toHaveBeenLastCalledWith(expect.stringMatching(/without helm.*HTTP 404/s));
+
+  await publish('helm');
+  expect(await pathWithHelm({})).toBe(`${join(cache, 'programs/bin')}:${path}`);
+  expect(readFileSync(join(cache, 'programs/bin/helm'), 'utf8')).toBe('I am helm');
 });
 
 test('keeps nothing of a download whose checksum is wrong or missing', async () => {

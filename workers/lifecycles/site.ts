@@ -24,10 +24,12 @@ export async function site({ settings, cluster, oci, cache, signal }: WorkerCont
   const paused = (ref: NamespacedRef): boolean => [stored.get(ref) ?? []].flat().some(isPaused);
   const catalogCrds = parseManifests(Buffer.from(crdsText(['catalog'])), 'the catalog CRDs');
   const checkMs = settings.siteCheckInterval;
+  const { caFile, plainHttpRegistries, registriesConf } = settings;
+  const downloads = { caFile, plainHttpRegistries, registriesConf };
   const namespaces = settings.namespaces.length > 0 ? settings.namespaces : undefined;
   return {
     activities: {
-      ...createSiteActivities({ kube, namespaces: settings.namespaces, catalogCrds, checkMs }),
+      ...createSiteActivities({ kube, namespaces: settings.namespaces, catalogCrds, checkMs, downloads }),
       ...createTenantActivities({ source: siteTenantSource(kube) }),
       ...createNodeActivities({
         source: siteMachineSource(kube, paused),

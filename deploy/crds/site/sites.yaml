@@ -231,8 +231,69 @@ spec:
                 manifests:
                   type: array
                   maxItems: 1000
-                  description: ConfigMaps whose values are applied in the new cluster, such as a network plugin.
-                  items: { type: object, required: [configMap], properties: { configMap: *name } }
+                  description: What is installed in the new cluster, such as a network plugin, in this order.
+                  items:
+                    type: object
+                    x-kubernetes-validations:
+                      - rule: '(has(self.configMap) ? 1 : 0) + (has(self.url) ? 1 : 0) + (has(self.helm) ? 1 : 0) == 1'
+                        message: give one of configMap, url and helm
+                      - rule: has(self.url) == has(self.sha256)
+                        message: a url needs its sha256, and nothing else has one
+                    properties:
+                      configMap:
+                        <<: *name
+                        description: A ConfigMap whose values are manifests, plain or gzipped.
+                      url:
+                        type: string
+                        maxLength: 2048
+                        description: Where a file of manifests is, plain or gzipped.
+                      sha256:
+                        type: string
+                        pattern: '^[0-9a-fA-F]{64}$'
+                        description: The checksum of the file at url, as sha256sum prints it.
+                      helm:
+                        type: object
+                        description: A chart, which is installed as a Helm release.
+                        required: [chart]
+                        properties:
+                          repo:
+                            type: string
+                            maxLength: 2048
+                            description: The URL of a chart repository. Leave it out for an oci:// chart.
+                          chart:
+                            type: string
+                            maxLength: 512
+                            description: The chart's name in repo, or oci://REGISTRY/PATH.
+                          version:
+                            type: string
+                            maxLength: 128
+                            description: The exact version. An oci:// chart may have a tag or a digest instead.
+                          release:
+                            type: string
+                            maxLength: 53
+                            description: The release's name. By default it is the chart's.
+                          values:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: The chart's values. They win over those of valuesSecret.
+                          valuesSecret:
+                            type: object
+                            description: A Secret beside the Site that holds a file of values.
+                            required: [name]
+                            properties:
+                              name: { <<: *name, description: The Secret's name. }
+                              key: { type: string, default: values.yaml, description: The file's key. }
+                      namespace:
+                        type: string
+                        maxLength: 63
+                        pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'
+                        description: For the release, and for objects that name none. It is made if it is missing.
+                      wait:
+                        type: boolean
+                        description: Hold the next entry until this one's workloads are ready.
+                      prune:
+                        type: boolean
+                        description: Remove what leaves this entry, and all of it when it leaves the list.
                 catalogs:
                   type: array
                   maxItems: 50
@@ -303,6 +364,7 @@ spec:
                 controlPlane: &row
                   type: object
                   properties: { <<: *told, name: { type: string } }
+                manifests: { type: array, description: A row for each entry of spec.manifests., items: *row }
                 catalogs: { type: array, items: *row }
                 machines:
                   type: array
