@@ -17,7 +17,10 @@ const steps = activitiesOf<SiteActivities>();
 const idleBackoff = { initialMs: 1000, factor: 1.5, maxMs: 15_000 };
 
 /** How far this pass has come with all that is not a machine. */
-type Groundwork = Pick<Round, 'hold' | 'contentDone' | 'problem' | 'hasCluster'>;
+interface Groundwork extends Pick<Round, 'hold' | 'contentDone' | 'problem' | 'hasCluster'> {
+  /** Until the manifests have had their first try. */
+  isInstalling?: boolean;
+}
 
 /** Repeats some work until it succeeds, and shows its problem on the Site meanwhile. */
 type Patiently = <T>(work: () => Promise<T>) => Promise<T>;
@@ -83,17 +86,22 @@ async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
     await condition(() => groundwork.hasCluster === true);
   }
   const backUp = (): Promise<void> => patiently(() => run.step('Back etcd up', steps.backUpSite, site));
-  await Promise.all([site.hasBackups && backUp(), install(run, site, patiently)]);
+  await Promise.all([site.hasBackups && backUp(), install(run, site, groundwork, patiently)]);
   groundwork.contentDone = true;
 }
 
-async function install(run: Run<SeenSite>, site: SeenSite, patiently: Patiently): Promise<void> {
-  let tried = !site.hasManifests;
+async function install(
+  run: Run<SeenSite>,
+  site: SeenSite,
+  groundwork: Groundwork,
+  patiently: Patiently,
+): Promise<void> {
+  if (site.hasManifests) groundwork.isInstalling = true;
   const apply = (): Promise<void> =>
-    run.step('Apply the manifests', steps.applySiteManifests, site).finally(() => (tried = true));
+    run.step('Apply the manifests', steps.applySiteManifests, site).finally(() => delete groundwork.isInstalling);
   const publish = async (): Promise<void> => {
     // The manifests may bring the catalogs' CRDs. What they have to wait for holds up no catalog.
-    await condition(() => tried);
+    await condition(() => !groundwork.isInstalling);
     const catalogs = await patiently(() => run.step('Write the CatalogSources', steps.writeSiteCatalogs, site));
     // A catalog that fails shows in its row, and stops nothing else.
     await run.track('Publish the catalogs', () =>
@@ -140,7 +148,8 @@ async function rollOut(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
       const wait = { problem: idle, backoff: idleBackoff, failures: 0, attempts };
       await run.sleep(steps.awaitSiteChange, { round, idle }, wait, () => state() !== before);
     }
-    const isDue = Date.now() >= checkAt || workflowInfo().continueAsNewSuggested;
+    // Starting over kills helm, so a hook that is slower than the checks would never end.
+    const isDue = (Date.now() >= checkAt && !groundwork.isInstalling) || workflowInfo().continueAsNewSuggested;
     if (run.dirty || isDue) throw fault('Superseded', 'The Site is read again');
   }
 }

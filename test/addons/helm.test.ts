@@ -249,7 +249,7 @@ const moments = [
 ] as const;
 
 test.for(moments.map((moment, index) => [...moment, index] as const))(
-  'after helm is killed in an %s, at %s %s, the next pass finishes it',
+  'after helm is killed in the %s, at %s %s, the next pass finishes it',
   async ([operation, method, path, index]) => {
     const { pass, data, history } = site(`killed-${index}`);
     if (operation !== 'install') await pass(v1);

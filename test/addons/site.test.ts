@@ -1,6 +1,7 @@
 /** A Site with manifests and no machines, on a real worker. */
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { configMaps, secrets } from '../../api/kubernetes.js';
 import { sites } from '../../api/site/index.js';
@@ -148,3 +149,14 @@ test('a release ends deployed or gone whenever the worker or helm is killed, and
   const everything = JSON.stringify([failed, await site.get(), await stack.everythingRecorded()]);
   expect(everything).not.toMatch(new RegExp(`swordfish|${btoa('swordfish')}`));
 }, 400_000);
+
+test('a check that falls due does not cut a slow install short', async () => {
+  await worker.kill();
+  worker = await stack.startWorker('site', { args: ['--site-check-interval', '1s'] });
+  const slow = web.file('slow.yaml', yamlOf(configMap('slow')));
+  web.served.set('/slow.yaml', (reply) => void sleep(15_000).then(() => reply.end(yamlOf(configMap('slow')))));
+
+  await stack.apply(withManifests('slow', [slow]));
+  await siteIn(stack, 'slow').until('Ready');
+  expect(web.requests.filter((path) => path === '/slow.yaml')).toHaveLength(1);
+});
