@@ -1,6 +1,6 @@
 /** One pass over a Site's `manifests`: read them all, apply each in its turn, and prune. A dry run takes the same path. */
 import { keyOf, namespaceKind } from '../../api/kubernetes.js';
-import type { ProblemFacts } from '../../api/problem.js';
+import { blocked, type ProblemFacts } from '../../api/problem.js';
 import { addonName, releaseNameOf, type Addon } from '../../api/site/addons.js';
 import type { PartRow } from '../../api/site/index.js';
 import type { NamespacedRef } from '../../api/targets.js';
@@ -75,6 +75,11 @@ async function readEntry(pass: Pass, addon: Addon): Promise<Entry> {
     const manifests = await (configMap
       ? readConfigMap(management, { ...ref, name: configMap })
       : readUrl(downloads, addon, signal));
+    // A failed export leaves an empty file, which must not take a network plugin away.
+    if (addon.prune && manifests.length === 0)
+      throw blocked('InvalidFile', 'It holds no object, so all of it would be pruned', {
+        fix: 'Check the file. To remove all that it had, take the entry out of the list.',
+      });
     for (const each of manifests) entry.manifests.set(await pass.objects.keyOf(each.manifest, namespace), each);
     return entry;
   } catch (error) {

@@ -328,6 +328,13 @@ describe('pruning', () => {
     ]);
   });
 
+  test('removes nothing for a file that has become empty', async () => {
+    await world.pass('emptied', [await stored('emptied', [configMap('vital')], { prune: true })]);
+    const { rows } = await world.pass('emptied', [await stored('emptied', Buffer.from('---\n'), { prune: true })]);
+    expect(rows).toMatchObject([{ state: 'Failed', message: expect.stringContaining('holds no object') }]);
+    expect(world.proxy.writes()).toEqual([]);
+  });
+
   test('refuses more than its inventory holds, with nothing applied', async () => {
     const file = Array.from({ length: 2500 }, (_, index) => configMap(`${'a'.repeat(200)}-${index}`));
     const addons = [{ ...world.web.file('many', yamlOf(...file)), prune: true }];

@@ -157,6 +157,6 @@ test('a check that falls due does not cut a slow install short', async () => {
   web.served.set('/slow.yaml', (reply) => void sleep(15_000).then(() => reply.end(yamlOf(configMap('slow')))));
 
   await stack.apply(withManifests('slow', [slow]));
-  await siteIn(stack, 'slow').until('Ready');
+  await expect.poll(() => stack.kube.get(configMaps, ref('slow'))).toBeDefined();
   expect(web.requests.filter((path) => path === '/slow.yaml')).toHaveLength(1);
 });

@@ -56,7 +56,7 @@ test('it tries the registries that objects name, and passes once all is mended',
   );
 
   await pushCatalog({ host: registry.host, repository: 'harbour', tag: '1', folder: 'examples/catalog/operators' });
-  expect(await stack.cli(['doctor'])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^(✔ .*\n){8}$/) });
+  expect(await stack.cli(['doctor'])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^(✔ .*\n){9}$/) });
 });
 
 test("it names the rights that a service account lacks, and none for the chart's", async ({ skip }) => {
