@@ -148,8 +148,10 @@ async function rollOut(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
       const wait = { problem: idle, backoff: idleBackoff, failures: 0, attempts };
       await run.sleep(steps.awaitSiteChange, { round, idle }, wait, () => state() !== before);
     }
-    // Starting over kills helm, so a hook that is slower than the checks would never end.
-    const isDue = (Date.now() >= checkAt && !groundwork.isInstalling) || workflowInfo().continueAsNewSuggested;
-    if (run.dirty || isDue) throw fault('Superseded', 'The Site is read again');
+    const isDue = Date.now() >= checkAt || workflowInfo().continueAsNewSuggested;
+    // Starting over kills helm, so a hook that is slower than the checks would never end. An edit cancels the pass itself.
+    if (groundwork.isInstalling) {
+      if (run.dirty) await condition(() => state() !== before, idleBackoff.maxMs, { summary: 'Let the install end' });
+    } else if (run.dirty || isDue) throw fault('Superseded', 'The Site is read again');
   }
 }
