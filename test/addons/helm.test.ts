@@ -22,7 +22,7 @@ const inside = (namespace: string) => `/api/v1/namespaces/${namespace}`;
 /** A Site whose one release, `web`, is in the namespace of its own name. */
 function site(namespace: string, prune = true) {
   return {
-    async pass(chart: HelmChart | undefined, options = {}) {
+    pass: async (chart: HelmChart | undefined, options = {}) => {
       const { rows, changes } = await world.pass(namespace, chart ? [{ helm: chart, namespace, prune }] : [], options);
       return { ...rows[0], changes: changes.map((line) => line.replace(/^\S+ /, '')) };
     },
