@@ -84,7 +84,7 @@ for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
 }
 
 for (const command of program.commands) {
-  if (['init', 'up', 'restore', 'crds', 'powervs', 'worker'].includes(command.name())) continue;
+  if (['init', 'up', 'restore', 'move', 'crds', 'powervs', 'worker'].includes(command.name())) continue;
   command.option('--state <DIR>', 'run against the folder of `slipway up`').hook('preAction', async () => {
     const { state: dir } = command.opts<{ state?: string }>();
     if (dir !== undefined) await useState(dir);

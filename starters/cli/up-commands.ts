@@ -72,4 +72,18 @@ export function addUpCommands(program: Command, useState: UseState): void {
     .action(async (id: string, file: string, options: RestoreOptions) =>
       (await import('./backup.js')).restore(id, file, options, useState),
     );
+
+  program
+    .command('move')
+    .description("hand a Site of `slipway up`, with its Secrets and machines, to a permanent worker's cluster")
+    .argument('<ID>', 'such as site/default/edge')
+    .requiredOption('--to <KUBECONFIG>', "that cluster's kubeconfig")
+    .option('--state <DIR>', 'the folder of `slipway up`', '.slipway')
+    .addHelpText('after', example('slipway move site/default/edge --to ~/.kube/management'))
+    .action(async (id: string, { to, state }: { to: string; state: string }) => {
+      // The kubeconfig may log in with variables that the embedded stack is not given.
+      const { env } = process;
+      await useState(state);
+      await withClient(async (slipway) => (await import('./move.js')).move(slipway, id, to, env));
+    });
 }

@@ -20,7 +20,7 @@ import { spawnCli } from '../support/stack.js';
 export const VIRTUAL_IP = '10.0.2.200';
 export const ID = 'site/default/edge';
 export const UP_STAGES = ['Install the Kubernetes programs', 'Start the control plane', 'Join the cluster'];
-const REGISTRY = `${GATEWAY_ADDRESS}:5000`;
+export const REGISTRY = `${GATEWAY_ADDRESS}:5000`;
 
 export type UpLab = Awaited<ReturnType<typeof startUpLab>>;
 
@@ -159,6 +159,8 @@ export async function startUpLab(names: string[], olderPrograms?: string) {
   return {
     dir,
     state,
+    key,
+    network,
     guests,
     downloads,
     spec,

@@ -6,8 +6,10 @@ import { expect, test } from 'vitest';
 import { readinessOf } from '../../activities/host/kube-node.js';
 import { configMaps } from '../../api/kubernetes.js';
 import { leases, nodes } from '../../api/node/objects.js';
+import { openState } from '../../sandbox/state.js';
+import { snapshot } from '../node/fixtures.js';
 import { ref } from '../site/sites.js';
-import { eventually } from '../support/stack.js';
+import { eventually, spawnCli } from '../support/stack.js';
 import { ID, labFor, succeeds } from './lab.js';
 
 const members = ['cp-1', 'cp-2', 'cp-3'];
@@ -82,7 +84,7 @@ test('certificates that have expired while slipway was away are renewed', { time
 });
 
 test(
-  'one member takes a new configuration and new certificates, but undoes nothing done by hand',
+  'one member takes a new configuration and new certificates, undoes nothing done by hand, and moves',
   { timeout },
   async (context) => {
     const lab = await labFor(context, ['cp-1']);
@@ -108,5 +110,17 @@ test(
     expect((await certificate()).serialNumber).not.toBe(serialNumber);
     await succeeds(lab.cli('reboot', ID, 'cp-1', '--timeout', '10m'));
     expect(guest.reboots).toBe(1);
+
+    // A second stack stands for the cluster of a permanent worker.
+    const permanent = await openState({ dir: join(lab.dir, 'permanent'), create: true });
+    context.onTestFinished(() => permanent.close());
+    const before = await snapshot(guest, '/etc/kubernetes /usr/local /var/lib/slipway');
+    for (const _ of ['first', 'again']) await succeeds(lab.cli('move', ID, '--to', permanent.env.KUBECONFIG!));
+    await succeeds(spawnCli(['sync', ID], permanent.env).ended);
+    expect(await snapshot(guest, '/etc/kubernetes /usr/local /var/lib/slipway')).toBe(before);
+    expect((await lab.cli('status', ID)).stdout).toContain('Paused');
+    await guest.changeHostKeys();
+    const refused = await spawnCli(['reboot', ID, 'cp-1', '--timeout', '20s'], permanent.env).ended;
+    expect(refused.stderr).toContain('`slipway approve');
   },
 );

@@ -34,6 +34,8 @@ export interface Objects {
   version?: string;
   kkCluster?: object;
   clusterApi?: string;
+  /** The Machine's. */
+  labels?: object;
 }
 
 /** A KKInstance with a Cluster and owners of its own, all of one name. */
@@ -51,7 +53,7 @@ export async function createInstance(stack: Stack, name: string, given: Objects)
     {
       apiVersion: capi,
       kind: 'Machine',
-      metadata: ref(name),
+      metadata: { ...ref(name), labels: given.labels },
       spec: { clusterName: name, version: given.version ?? 'v1.34.3', bootstrap, infrastructureRef: to('KKMachine') },
     },
     { apiVersion: capi, kind: 'Cluster', metadata: ref(name), spec: { infrastructureRef: to('KKCluster') } },

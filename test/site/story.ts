@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { spawnCli, type Stack } from '../support/stack.js';
-import type { SiteLab } from './lab.js';
 
 export const JOIN_STAGES = [
   'Check the Site',
@@ -14,15 +13,12 @@ interface Fire {
   /** Words in the command's output. The worker is killed at a seeded moment after each, or after a later one. */
   stages: string[];
   input?: string;
-  onOutput?: (text: string) => void;
-  onKill?: (pid: number) => void;
 }
 
 /** Runs one command, during which the Site's worker is killed and started again. */
-export async function underFire(stack: Stack, args: string[], { stages, input, onOutput, onKill }: Fire) {
+export async function underFire(stack: Stack, args: string[], { stages, input }: Fire) {
   let worker = stack.workers.find((each) => !each.hasEnded()) ?? (await stack.startWorker('site'));
   const command = spawnCli([...args, '--timeout', '15m'], stack.env, input);
-  if (onOutput) for (const stream of [command.child.stdout, command.child.stderr]) stream.on('data', onOutput);
   let kills = 0;
   const waits = fc.sample(fc.noBias(fc.nat(1500)), { seed: 8, numRuns: stages.length });
   const hasEnded = () => command.child.exitCode !== null;
@@ -33,12 +29,7 @@ export async function underFire(stack: Stack, args: string[], { stages, input, o
     if (hasEnded()) break;
     await worker.kill('SIGKILL');
     kills++;
-    onKill?.(worker.pid);
     worker = await stack.startWorker('site');
   }
   return { ...(await command.ended), kills };
-}
-
-export function applyUnderFire({ stack, file }: SiteLab, name: string, onlookers: Partial<Fire> = {}) {
-  return underFire(stack, ['apply', '-f', '-'], { stages: JOIN_STAGES, input: file(name), ...onlookers });
 }
