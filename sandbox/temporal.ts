@@ -85,7 +85,8 @@ async function launch(program: string, dir: string, ports: Ports): Promise<Super
     ['--sqlite-pragma', 'journal_mode=WAL', '--sqlite-pragma', 'synchronous=NORMAL'],
     ...Object.entries(SETTINGS).map(([key, value]) => ['--dynamic-config-value', `${key}=${JSON.stringify(value)}`]),
   ].flat();
-  const env = { PATH: process.env.PATH, HOME: dir, TEMPORAL_VERSION_CHECK_DISABLED: '1' };
+  // Its heap is small, so by Go's default it would spend much of its time collecting it.
+  const env = { PATH: process.env.PATH, HOME: dir, TEMPORAL_VERSION_CHECK_DISABLED: '1', GOGC: '400' };
 
   // Describing a task queue passes through the front end, the namespace cache and the matching service.
   const taskQueue = `http://${LOOPBACK}:${httpPort}/api/v1/namespaces/${TEMPORAL_NAMESPACE}/task-queues/sandbox-probe`;
