@@ -27,6 +27,8 @@ type Patiently = <T>(work: () => Promise<T>) => Promise<T>;
 
 /** Takes blank machines to a working cluster. Each machine has a run of its own; this one decides which may do what. */
 export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
+  /** The runs that were told of a pause. */
+  const held = new Set<string>();
   return reconcile<NamespacedRef, SiteResult, NamespacedRef, SeenSite>(bringUpSiteSpec, input, {
     report: steps.reportSiteProblem,
     async pass(run, ref): Promise<SiteResult> {
@@ -36,8 +38,11 @@ export function bringUpSite(input: NamespacedRef): Promise<SiteResult> {
         return { state: 'Deleted' };
       }
       await Promise.all(site.toPause.map((id) => tell(id, { paused: true })));
+      for (const id of site.toPause) held.add(id);
       run.observe(site);
       if (!has('siteMachines')) return bringUpAsFirstReleased(run, site);
+      await Promise.all([...held].map((id) => tell(id, { paused: false })));
+      held.clear();
       if (site.tearingDown) return rollOut(run, site, { contentDone: true });
 
       const groundwork: Groundwork = { hold: 'Checks', contentDone: false };
