@@ -39,6 +39,7 @@ describe.skipIf(process.platform !== 'linux')('downloads (the upload script need
   /** This machine's shell stands for the host's. */
   const shell = {
     where: 'here',
+    within: (): Session => shell,
     async attempt(script, stdin) {
       const input = stdin instanceof Readable ? await buffer(stdin) : stdin;
       const { status, stdout, stderr } = spawnSync('sh', ['-ec', script], { input });
