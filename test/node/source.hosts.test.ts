@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { sshOf } from '../../activities/host/connect.js';
 import { parseHostSpec } from '../../activities/host/description.js';
 import { Downloader } from '../../activities/host/downloader.js';
 import { checkNode, claimHost, install, joinCluster, type Step } from '../../activities/host/provision.js';
@@ -45,6 +46,7 @@ describe.skipIf(skip)(`a host without Cluster API${skip ? ` (skipped: ${skip})` 
     };
     const step: Step = {
       source,
+      ssh: sshOf({}),
       downloader: new Downloader(new ContentCache({ dir: join(lab.dir, 'cache') }), dispatcher),
       host: { target: { namespace: 'a', name: 'b' }, goal: 'provision', inputs: '', paused: false },
       signal: new AbortController().signal,
