@@ -30,7 +30,8 @@ export async function applyPlain(pass: Pass, manifests: LocatedManifest[], names
     if (live && !problem && runsOnce(live) && (hasFinished(live) || cleansUp(manifest)))
       ran[labelOfObject(manifest)] = hashOf(manifest);
   }
-  return { changes: [], objects };
+  const found = objects.filter(({ change, live }) => change && live && !live.metadata.annotations?.[appliedAnnotation]);
+  return { changes: found.map(({ manifest }) => `take over ${labelOfObject(manifest)}, which exists`), objects };
 }
 
 /** Deletes it, if the Site made it and it may go. */

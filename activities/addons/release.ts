@@ -22,6 +22,7 @@ import { sparingCrds } from './chart-crds.js';
 import { helmProblem } from './helm-problems.js';
 import { allowsPruning } from './inventory.js';
 import { labelOfObject, type ObjectResult } from './objects.js';
+import { belongsTo, hookEventsOf, notTheReleases, ownerAnnotations, refuseStrangers } from './ownership.js';
 import type { Applied, Pass } from './pass.js';
 import { runsOnce } from './readiness.js';
 
@@ -34,6 +35,8 @@ const marks = {
 };
 
 const keepAnnotation = 'helm.sh/resource-policy';
+/** Beside that one, where slipway has set it. */
+const keptAnnotation = 'slipway.dev/kept';
 /** How long somebody else's helm command may have a release before it is taken for dead. */
 const othersTurnMs = 15 * 60_000;
 
@@ -72,7 +75,11 @@ export async function applyRelease(pass: Pass, wanted: WantedRelease): Promise<A
   if (pass.dryRun) return { changes: [change, ...(await preview(pass, wanted, chart, old))], objects: [] };
 
   const input = isUpgrade ? await chart() : await sparingCrds(pass, ref, await chart());
-  if (isUpgrade) await keepLeaving(pass, wanted, old, await render(pass, wanted, input, true));
+  const next = await render(pass, wanted, input, isUpgrade).catch((error: unknown) => {
+    // The chart may need kinds that its own install brings. Whatever else is wrong, that says too.
+    if (isUpgrade || !isProblem(error) || isProblem(error, 'ObjectNotOurs')) throw error;
+  });
+  if (next) await keepLeaving(pass, wanted, old, next);
   await clearWay(pass, revisions, isUpgrade);
   const { succeeded, stderr } = await upgradeRelease(targetOf(pass, ref), input, {
     [marks.site]: hashOf(pass.ref),
@@ -97,10 +104,12 @@ export async function removeRelease(pass: Pass, ref: NamespacedRef): Promise<str
     const live = (await pass.objects.find(manifest, ref.namespace))?.live;
     if (live && mayGo(pass, ref, key, live)) doomed.push({ ...manifest, metadata: placed(manifest, live) });
   }
+  const record = await readRevision(pass.cluster, last);
+  const hooks = (record.hooks ?? []).map(({ manifest }) => manifest).join('\n---\n');
+  await refuseStrangers(pass, ref, 'delete', await keyed(pass, hooks, ref.namespace));
   if (!pass.dryRun) {
     await helmVersion(pass.signal);
     // Helm deletes all that the last revision lists.
-    const record = await readRevision(pass.cluster, last);
     await writeRevision(pass.cluster, last, { ...record, manifest: doomed.map(toYaml).join('---\n') });
     const { succeeded, stderr } = await uninstallRelease(targetOf(pass, ref));
     if (!succeeded) throw helmProblem(ref, stderr, true);
@@ -116,12 +125,6 @@ const placed = ({ metadata }: Manifest, live: KubeObject): Manifest['metadata'] 
   ...metadata,
   namespace: live.metadata.namespace,
 });
-
-function belongsTo({ namespace, name }: NamespacedRef, { metadata: { annotations = {} } }: KubeObject): boolean {
-  return (
-    annotations['meta.helm.sh/release-name'] === name && annotations['meta.helm.sh/release-namespace'] === namespace
-  );
-}
 
 function mayGo({ wanted }: Pass, ref: NamespacedRef, key: string, live: KubeObject): boolean {
   const isKept = live.metadata.annotations?.[keepAnnotation] === 'keep';
@@ -181,6 +184,7 @@ async function keyed(pass: Pass, text: string, namespace: string): Promise<Map<s
   return new Map(manifests.map((each, index) => [keys[index] ?? '', each]));
 }
 
+/** The objects that the release is to have, without its hooks. Throws if any of them is somebody else's. */
 async function render(
   pass: Pass,
   { ref, helm }: WantedRelease,
@@ -189,7 +193,9 @@ async function render(
 ): Promise<Map<string, LocatedManifest>> {
   const { succeeded, stdout, stderr } = await renderRelease(targetOf(pass, ref), chart, isUpgrade);
   if (!succeeded) throw helmProblem(ref, stderr, helm.valuesSecret !== undefined);
-  return keyed(pass, stdout, ref.namespace);
+  const all = await keyed(pass, stdout, ref.namespace);
+  await refuseStrangers(pass, ref, isUpgrade ? 'upgrade' : 'install', all);
+  return new Map([...all].filter(([, { manifest }]) => hookEventsOf(manifest) === undefined));
 }
 
 /** An upgrade deletes what has left the chart, unless it is marked. Returns the labels of what is left to that. */
@@ -200,13 +206,18 @@ async function keepLeaving(
   next: Map<string, LocatedManifest>,
 ): Promise<string[]> {
   const doomed: string[] = [];
-  for (const [key, { manifest }] of old) {
-    const found = next.has(key) ? undefined : await pass.objects.find(manifest, ref.namespace);
+  for (const [key, { manifest }] of new Map([...old, ...next])) {
+    const found = old.has(key) && next.has(key) ? undefined : await pass.objects.find(manifest, ref.namespace);
     if (!found) continue;
     const { kind, live } = found;
-    if (prune && mayGo(pass, ref, key, live)) doomed.push(labelOfObject(live));
-    else if (!pass.dryRun)
-      await pass.cluster.patch(kind, live.metadata, { metadata: { annotations: { [keepAnnotation]: 'keep' } } });
+    const mark = async (keep: string | null): Promise<void> => {
+      const annotations = { [keepAnnotation]: keep, [keptAnnotation]: keep };
+      if (!pass.dryRun) await pass.cluster.patch(kind, live.metadata, { metadata: { annotations } });
+    };
+    if (next.has(key)) {
+      if (live.metadata.annotations?.[keptAnnotation]) await mark(null);
+    } else if (prune && mayGo(pass, ref, key, live)) doomed.push(labelOfObject(live));
+    else if (live.metadata.annotations?.[keepAnnotation] !== 'keep') await mark('keep');
   }
   return doomed;
 }
@@ -231,19 +242,19 @@ async function preview(
 }
 
 /** Puts back what has drifted from a revision, in helm's name and without a new revision. */
-async function repair(pass: Pass, { namespace, name }: NamespacedRef, revision: Revision): Promise<Applied> {
+async function repair(pass: Pass, ref: NamespacedRef, revision: Revision): Promise<Applied> {
   const all = await objectsOf(pass, [revision]);
   // What another entry names too is that entry's.
   const manifests = [...all].flatMap(([key, each]) => (pass.wanted.has(key) ? [] : each));
   const objects = await pass.objects.apply(manifests, {
     manager: 'helm',
-    namespace,
+    namespace: ref.namespace,
     dryRun: pass.dryRun,
     prepare(manifest, live) {
       if (!live && runsOnce(manifest)) return undefined;
+      if (live && !belongsTo(ref, live)) throw notTheReleases(ref, live);
       const labels = { ...manifest.metadata.labels, 'app.kubernetes.io/managed-by': 'Helm' };
-      const owner = { 'meta.helm.sh/release-name': name, 'meta.helm.sh/release-namespace': namespace };
-      const annotations = { ...manifest.metadata.annotations, ...owner };
+      const annotations = { ...manifest.metadata.annotations, ...ownerAnnotations(ref) };
       return { manifest: { ...manifest, metadata: { ...manifest.metadata, labels, annotations } }, isNew: false };
     },
   });

@@ -49,8 +49,9 @@ export async function previewSite(site: Site, kube: Kube, alongside: KubeObject[
       .filter((row) => !catalogs.some(({ name }) => name === row.name))
       .map(({ name }) => `catalog ${name}: remove`),
   ];
-  const problem = error ?? (reached ? found.problem : undefined) ?? manifests.error;
-  return { plan: problem?.kind === 'blocked' ? [] : lines, error: problem };
+  const problem = error ?? (reached ? found.problem : undefined);
+  // An add-on that fails stops nothing else, so the rest of the plan stands.
+  return { plan: problem?.kind === 'blocked' ? [] : lines, error: problem ?? manifests.error };
 }
 
 async function previewControlPlane(

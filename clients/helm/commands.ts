@@ -30,9 +30,9 @@ export function upgradeRelease(
   return run(['upgrade', '--install', '--reset-values', '--force-conflicts', ...flags], target, chart);
 }
 
-/** Prints the objects that the release would have. It only reads the cluster. */
+/** Prints the objects and hooks that the release would have. It only reads the cluster. */
 export function renderRelease(target: ReleaseTarget, chart: ChartInput, isUpgrade: boolean): Promise<HelmResult> {
-  return run(['template', '--dry-run=server', '--no-hooks', `--is-upgrade=${isUpgrade}`], target, chart);
+  return run(['template', '--dry-run=server', `--is-upgrade=${isUpgrade}`], target, chart);
 }
 
 /** Prints what the chart and all its subcharts have in their `crds/` folders. */

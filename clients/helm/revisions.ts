@@ -15,6 +15,7 @@ export interface Revision {
 /** The fields of helm's record that slipway reads. The others are kept as they are. */
 export interface RevisionRecord {
   manifest?: string;
+  hooks?: { manifest: string }[];
   info: { status: string; description?: string };
 }
 

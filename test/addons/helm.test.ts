@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { secrets } from '../../api/kubernetes.js';
+import { configMaps, secrets } from '../../api/kubernetes.js';
 import type { HelmChart } from '../../api/site/addons.js';
 import { startRegistry } from '../../sandbox/index.js';
 import { chartArchive, claim, configMap, crd, object, startWorld, webChart, yamlOf, type World } from './support.js';
@@ -110,6 +110,42 @@ test('a release that the Site did not make is refused by name, and never removed
   expect(await pass(v2)).toMatchObject({ reason: 'ReleaseNotOurs', message: expect.stringContaining('foreign/web') });
   await pass(undefined);
   expect(await history()).toEqual(['deployed']);
+});
+
+test("no check, upgrade, hook or removal touches somebody else's object of the same name", async () => {
+  const { pass } = site('strangers');
+  const path = (name: string) => `${inside('strangers')}/configmaps/${name}`;
+  const plant = (name: string) =>
+    world.kube.create(configMaps, configMap({ namespace: 'strangers', name }, { whose: 'theirs' }));
+  const hook = (name: string, event: string) => configMap({ name, annotations: { 'helm.sh/hook': event } });
+  const refused = (name: string) => ({
+    reason: 'ObjectNotOurs',
+    message: expect.stringContaining(`strangers/${name}`),
+  });
+  await world.run('kubectl', 'create', 'namespace', 'strangers');
+  await plant('early');
+  for (const dryRun of [true, false])
+    expect(await pass({ ...v1, values: { more: [hook('early', 'pre-install')] } }, { dryRun })).toMatchObject(
+      refused('early'),
+    );
+
+  const values = { more: [hook('late', 'pre-delete'), hook('own', 'pre-install,pre-upgrade')] };
+  await pass({ ...v1, values });
+  expect(await pass({ ...v2, values })).toMatchObject({ state: 'Ready' });
+  await world.remove(path('web'));
+  await Promise.all([plant('web'), plant('late')]);
+  for (const chart of [v2, v1]) expect(await pass({ ...chart, values })).toMatchObject(refused('web'));
+  expect(await pass(undefined)).toMatchObject(refused('late'));
+  await world.remove(path('late'));
+  expect((await pass(undefined)).changes).toContain('uninstall release strangers/web');
+  for (const name of ['early', 'web']) expect((await world.get(path(name))).data).toEqual({ whose: 'theirs' });
+});
+
+test('an object that was kept for lack of prune, and has come back, is pruned like any other', async () => {
+  const whole = { ...v1, values: { more: [configMap('extra')] } };
+  for (const chart of [whole, v1]) await site('kept', false).pass(chart);
+  await site('kept').pass(whole);
+  expect((await site('kept').pass(undefined)).changes).toContain('prune ConfigMap kept/extra');
 });
 
 test('neither an upgrade nor a removal deletes a CRD or a claim, and without prune nothing goes', async () => {

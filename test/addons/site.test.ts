@@ -56,6 +56,14 @@ test('each entry has a row, a dry run lists the changes, and an emptied list is 
   expect(stdout).toMatch(
     /change Widget default.w\n.*create ConfigMap default.new\n.*create ConfigMap default.from-beside\n.*prune ConfigMap default.old/,
   );
+  await stack.apply(configMap('theirs', { whose: 'theirs' }));
+  const entries = [{ ...second, sha256: '0'.repeat(64) }, web.file('over.yaml', yamlOf(configMap('theirs', {})))];
+  expect(
+    await stack.cli(['apply', '-f', '-', '--dry-run'], { input: fileOf(withManifests('rows', entries)) }),
+  ).toMatchObject({
+    stdout: expect.stringContaining('take over ConfigMap default/theirs'),
+    stderr: expect.stringContaining('SHA-256'),
+  });
 
   await stack.apply(withManifests('rows', []));
   await site.until('Ready');
