@@ -86,7 +86,7 @@ export async function claim(session: Session, owner: HostAccess['owner'], spec: 
 
 export function claimedByAnother(where: string, facts: HostFacts): Problem {
   return blocked('HostInUse', `${where} belongs to ${facts.claim?.name} (${facts.claim?.id})`, {
-    fix: `Correct the address, or delete that owner. If it is gone, run "kubeadm reset" on the host and remove ${RECORD}.`,
+    fix: `Correct this machine's name or address, or remove that one first. Only if it is gone for good, run "kubeadm reset" on the host and remove ${RECORD}.`,
   });
 }
 

@@ -2,8 +2,9 @@
 import { jobFolder, readJobFile, runRepeatableJob } from '../../clients/ssh/jobs.js';
 import { commandFailed } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
-import { fault } from '../../api/problem.js';
+import { blocked, fault } from '../../api/problem.js';
 import { KUBERNETES_PROGRAMS, PROGRAMS, type Installation } from './install.js';
+import { bareVersion } from './kube-node.js';
 import { componentDownload } from './plan/downloads.js';
 import { RECORD } from './record.js';
 
@@ -13,11 +14,17 @@ export const STAGED = `${PROGRAMS}/.slipway-staged`;
 const MARK = `${RECORD}/done/upgrade`;
 const UPGRADE_TIMEOUT_SEC = 15 * 60;
 
-/** Puts the programs on the host, and proves that they run there. Nothing uses them yet. */
+/** Puts the programs on the host, and proves that they run there and are what was asked for. Nothing uses them yet. */
 export async function stage({ session, spec, facts, deliver }: Installation): Promise<void> {
   for (const id of KUBERNETES_PROGRAMS)
     await deliver(componentDownload(id, spec, facts.arch), { path: `${STAGED}/${id}`, mode: '0755' });
-  await session.run('run the new programs', sh`${STAGED}/kubeadm version; ${STAGED}/kubelet --version`);
+  const script = sh`${STAGED}/kubeadm version -o short; ${STAGED}/kubelet --version`;
+  const versions = (await session.run('run the new programs', script)).match(/v\d+\.\d+\.\d+/g) ?? [];
+  const other = versions.find((version) => bareVersion(version) !== bareVersion(spec.kubernetesVersion));
+  if (other)
+    throw blocked('WrongVersion', `The programs that were downloaded as ${spec.kubernetesVersion} are of ${other}`, {
+      fix: 'Correct kubernetesVersion, or the mirror.',
+    });
 }
 
 export async function upgrade(installation: Installation): Promise<void> {

@@ -15,6 +15,7 @@ import { passOverManifests, type ManifestsStep } from './content.js';
 import { describeCluster, describeForRepair } from './control-plane.js';
 import { hasManifests, refOfSite } from './object.js';
 import { dueOn } from './plan/due.js';
+import { whereIs } from './machine/state.js';
 import { planSite, type MachinePlan } from './plan/planner.js';
 import { behindIn, needsUpgrade, type SiteView } from './plan/view.js';
 import { problemOfRows } from './rows.js';
@@ -120,7 +121,7 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
   const version = site.cluster?.kubernetesVersion ?? site.site.spec.kubernetesVersion ?? "the control plane's version";
   switch (due?.type) {
     case 'Join':
-      return firstStep(plan);
+      return firstStep(plan, site);
     case 'Recover':
       return 'provision it again, if it has come back blank';
     case 'Upgrade':
@@ -144,8 +145,13 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
   return machine && node === null ? 'its Node is gone' : undefined;
 }
 
-function firstStep({ wanted, node }: MachinePlan): string {
+function firstStep({ name, wanted, node }: MachinePlan, { machines }: SiteView): string {
   const address = wanted?.ssh.address ?? '';
+  const holder = machines.find(
+    ({ spec, status }) =>
+      spec.machine.name !== name && status?.host && wanted && whereIs(status.host) === whereIs(wanted),
+  );
+  if (holder) return `provision ${address}, which is refused while that is the host of ${holder.spec.machine.name}`;
   if (!node) return `provision ${address}`;
   const own = nodeAddresses({ address, internalAddress: wanted?.internalAddress });
   const known = (node.status?.addresses ?? []).filter(({ type }) => type === 'InternalIP').map((each) => each.address);

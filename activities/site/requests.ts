@@ -61,6 +61,7 @@ export async function approve(kube: Kube, site: Site, names: string[], options: 
       },
     );
   }
+  if (unknown && !machines.some(({ name }) => name === unknown)) throw noMachine(unknown);
   if (unknown)
     throw blocked('InvalidInput', `Nothing of the machine ${unknown} waits for approval`, {
       fix: "`slipway status` with the Site's ID shows what does.",
@@ -148,7 +149,7 @@ export async function cancel(kube: Kube, site: Site, names: string[]): Promise<A
     return (open && isDisruptive(open.type)) || (each.request ? each.request.type !== 'Cancel' : isDue);
   };
   const unknown = names.find((name) => !machines.some((each) => each.name === name));
-  if (unknown) throw blocked('InvalidInput', `The Site has no machine ${unknown}`, { fix: 'Check the name.' });
+  if (unknown) throw noMachine(unknown);
   const request = { type: 'Cancel', generation: site.metadata.generation } as const;
   const chosen = machines.filter((each) => (names.length === 0 || names.includes(each.name)) && isConcerned(each));
   const wishes = chosen.map(({ machine }) => {
@@ -178,11 +179,19 @@ async function look(kube: Kube, site: Site): Promise<{ view: Survey; machines: K
   return { view, machines };
 }
 
+function noMachine(name: string): Error {
+  return blocked('InvalidInput', `The Site has no machine ${name}`, { fix: 'Check the name.' });
+}
+
 function choose(site: Site, machines: Known[], names: string[], byDefault: (machine: Known) => boolean): Known[] {
   for (const name of names) {
-    if (!site.spec.machines?.some((entry) => entry.name === name))
-      throw blocked('InvalidInput', `The Site has no machine ${name}`, { fix: 'Check the name.' });
-    if (phaseOf(machines.find((each) => each.name === name)?.machine) === 'Pending')
+    const known = machines.find((each) => each.name === name);
+    if (known && !known.wanted)
+      throw blocked('InvalidInput', `The machine ${name} has left the Site's file`, {
+        fix: 'Put it back, or approve its removal.',
+      });
+    if (!site.spec.machines?.some((entry) => entry.name === name)) throw noMachine(name);
+    if (phaseOf(known?.machine) === 'Pending')
       throw blocked('InvalidInput', `The machine ${name} has not been provisioned yet`);
   }
   return machines.filter((each) => (names.length > 0 ? names.includes(each.name) : each.wanted && byDefault(each)));

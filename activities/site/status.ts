@@ -4,6 +4,7 @@ import type { ProblemFacts } from '../../api/problem.js';
 import type { PartRow, Round, Site, SiteResult, SiteStatus } from '../../api/site/index.js';
 import type { Plan } from './plan/planner.js';
 import { machineRows } from './plan/rows.js';
+import { isDown, versionOf } from './plan/view.js';
 import { problemOfRows } from './rows.js';
 import type { Survey } from './survey.js';
 
@@ -19,7 +20,11 @@ export interface Verdict {
 export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
   const { site, catalogs, controlPlane } = survey;
   const machines = machineRows(plan.machines, survey);
-  const ready = machines.filter(({ state }) => state === 'Ready').length;
+  // A machine that is being checked, or waits for its turn, still serves.
+  const serving = new Set(
+    plan.machines.flatMap((each) => (each.node && versionOf(each) && !isDown(each) ? each.name : [])),
+  );
+  const ready = machines.filter(({ name, state }) => state === 'Ready' || serving.has(name)).length;
   const behind = machines.filter((row) => row.behind).length;
   const rows = {
     machines,
@@ -38,7 +43,7 @@ export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
   if (problem) return { rows, outcome: outcomeOf(problem, inputs), problem };
 
   const message = `${ready} of ${machines.length} machines are Ready`;
-  const isDone = round.contentDone && ready === machines.length && catalogs.every(({ state }) => state === 'Ready');
+  const isDone = round.contentDone && [...machines, ...catalogs].every(({ state }) => state === 'Ready');
   if (isDone && !round.site.tearingDown) {
     const result = { state: 'Ready', machines: ready, behind, catalogs: catalogs.length } as const;
     return { rows, outcome: { state: 'Ready', reason: 'SiteReady', message, inputs }, result };

@@ -121,6 +121,7 @@ export function fakeSsh(cluster: Kube, hostAt: (address: string) => SimulatedHos
     const answers: Record<string, string> = {
       'read the ledger': disk.ledger.trim(),
       'note the boot': 'boot',
+      'run the new programs': disk.files.get('/usr/local/bin/.slipway-staged/kubelet') ?? '',
       "ask for kubeadm's pause image": 'registry.k8s.io/pause:3.10',
     };
     return answers[purpose] ?? '';

@@ -11,7 +11,7 @@ import { fingerprint } from '../../clients/ssh/host-keys.js';
 import { startCluster } from '../../sandbox/index.js';
 import { recordHistory } from '../support/histories.js';
 import { keyOf } from './fake-ssh.js';
-import { MISSING_VERSION, startSimulation, type Simulation } from './simulated.js';
+import { MISLABELLED_VERSION, MISSING_VERSION, startSimulation, type Simulation } from './simulated.js';
 import { ref, secret } from './sites.js';
 
 let world: Simulation;
@@ -104,7 +104,9 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
     expect([count('upgrades', 'auto1'), await cordoned('auto1')]).toEqual([[1], [false]]);
   });
 
-  test('a download that the mirror lacks is named, and no machine is cordoned for it', async ({ expect }) => {
+  test('a download that the mirror lacks or mislabels is named, and no machine is cordoned for it', async ({
+    expect,
+  }) => {
     const names = ['gap1', 'gap2', 'gap3'];
     const site = await running('gap', names);
     await site.write(names, { kubernetesVersion: MISSING_VERSION });
@@ -116,10 +118,17 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
       [0, 0, 0],
     ]);
 
+    expect((await site.get())?.status?.ready).toBe('3/3');
+
     // With the edit undone, nothing is outdated any more.
     await site.write(names);
     await site.until('Ready');
     expect(count('cleans', ...names)).toEqual([0, 0, 0]);
+
+    await site.write(names, { kubernetesVersion: MISLABELLED_VERSION });
+    expect(await site.cli('upgrade', 'gap1', '--no-wait')).toMatchObject(done);
+    expect((await site.shows('gap1', 'WrongVersion')).message).toContain('are of v1.35.0');
+    expect(await cordoned('gap1')).toEqual([false]);
   });
 
   test('replace --outdated takes one machine at a time, and each new Node has the old labels and taints', async ({

@@ -40,11 +40,16 @@ import { fileOf, secret, siteIn, siteManifest } from './sites.js';
 const checkMs = 10 * 365 * 86_400_000;
 
 export const MISSING_VERSION = 'v1.34.404';
+/** The mirror serves another version's programs under this name. */
+export const MISLABELLED_VERSION = 'v1.34.77';
 
 /** A mirror whose every file holds its own path. */
 async function startMirror() {
   const server = createServer(({ url = '' }, response) => {
-    const file = url.replace(/\.sha256(sum)?$/, '').replace(/runc\.\w+$/, 'runc');
+    const file = url
+      .replace(/\.sha256(sum)?$/, '')
+      .replace(/runc\.\w+$/, 'runc')
+      .replace(MISLABELLED_VERSION, 'v1.35.0');
     if (url.includes(MISSING_VERSION)) response.writeHead(404).end();
     else response.end(url.includes('.sha256') ? createHash('sha256').update(file).digest('hex') : file);
   }).listen(0, '127.0.0.1');

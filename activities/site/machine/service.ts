@@ -119,7 +119,7 @@ function lackOf(node: KubeNode | undefined, { operation }: SeenMachine, { spec }
   if (readinessOf(node) !== 'True') return complaintsOf(node).join('; ');
   const version = kubeletVersionOf(node) ?? '';
   const isOld = operation === 'Upgrade' && bareVersion(version) !== bareVersion(spec.kubernetesVersion);
-  return isOld ? `it still reports ${version}` : undefined;
+  return isOld ? `it reports ${version}, and not ${spec.kubernetesVersion}` : undefined;
 }
 
 /** Ends the operation, unless it has `failed`: then its problem is reported next. A cordon that is not ours stays. */
