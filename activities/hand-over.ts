@@ -1,4 +1,4 @@
-import { ApplicationFailure } from '@temporalio/activity';
+import { activityInfo, ApplicationFailure } from '@temporalio/activity';
 import { WorkflowFailedError } from '@temporalio/client';
 import { explain } from '../api/problem.js';
 import type { RunRequest } from '../api/runs.js';
@@ -17,7 +17,12 @@ export function createHandOverActivities(runs: Runs): HandOverActivities {
     Object.assign(ApplicationFailure.create({ message, type: 'NotYet', category: 'BENIGN' }), { stack: '' });
 
   return {
-    registerSearchAttributes: () => runs.searchable({ refresh: true }),
+    async registerSearchAttributes() {
+      const searchable = await runs.searchableNow();
+      // A run asks only once, and may then wait for days. Yet it must not be held up for long.
+      if (searchable === undefined && activityInfo().attempt < 12) throw notYet('Temporal has not answered');
+      return searchable ?? false;
+    },
 
     async joinRun(request) {
       const runId = await runs.join(request);

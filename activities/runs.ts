@@ -30,8 +30,13 @@ export class Runs {
   }
 
   /** Whether the namespace has slipway's search attributes. They are registered if they are missing and we may. */
-  searchable({ refresh = false } = {}): Promise<boolean> {
-    return this.#attributes.exist({ refresh });
+  async searchable({ refresh = false } = {}): Promise<boolean> {
+    return (await this.#attributes.exist({ refresh })) ?? false;
+  }
+
+  /** The same, asked anew. Undefined while Temporal has a passing fault. */
+  searchableNow(): Promise<boolean | undefined> {
+    return this.#attributes.exist({ refresh: true });
   }
 
   /** Tells the open run to look again, or starts one. */

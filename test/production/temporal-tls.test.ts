@@ -189,6 +189,11 @@ test('runs start without attributes that are missing, or of another type', async
   }
 });
 
+test('an operator service that has only just begun to fail is not taken for a lack of attributes', async () => {
+  const runs = await runsIn('hiccup', {}, await startTlsEndpoint({}, undefined, 13));
+  expect([await runs.searchableNow(), await runs.searchable()]).toEqual([undefined, false]);
+});
+
 test('a worker and a command work while the operator service fails', async () => {
   await expectPublishes('no-operator', await startTlsEndpoint({}, undefined, 13));
 });
