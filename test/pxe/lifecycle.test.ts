@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { secrets } from '../../api/kubernetes.js';
 import { ipxeBootConfigs, serverBootConfigurations } from '../../api/pxe/index.js';
-import { recordHistory } from '../support/histories.js';
+import { eventsOfLastPass, recordHistory } from '../support/histories.js';
 import {
   hasDockerRegistry,
   NO_DOCKER_REGISTRY,
@@ -87,6 +87,13 @@ test('a malformed reference is named, and heals when it is corrected', async () 
   await untilError('malformed', 'ImageDetailsFailed', 'is not an image reference');
   await stack.apply(configuration('malformed', os.pinned));
   expect((await untilReady(stack, 'malformed')).spec?.kernelURL).toContain(`version=${encodeURIComponent(os.digest)}`);
+});
+
+test('a configuration whose image does not exist adds at most 12 events a pass', async () => {
+  await stack.apply(...machine('thrifty', `${registry.host}/os/base:absent`));
+  const events = await eventsOfLastPass(stack.client, idOf('thrifty'), 'readBootConfiguration', /Waiting: .*absent/);
+  expect(events).toBeLessThanOrEqual(12);
+  await stack.kube.delete(serverBootConfigurations, refTo('thrifty'));
 });
 
 test('a missing architecture heals by a push, and a Server gets its own from the same index', async () => {

@@ -4,7 +4,7 @@ import { catalogSources } from '../../api/catalog/index.js';
 import type { Progress } from '../../api/runs.js';
 import { pushCatalog, startRegistry, type Registry } from '../../sandbox/index.js';
 import { catalogSource, objectsOf, removeCatalog } from '../catalog/support.js';
-import { recordHistory } from '../support/histories.js';
+import { eventsOfLastPass, recordHistory } from '../support/histories.js';
 import { eventually, spawnCli, startStack, type Stack, type TestWorker } from '../support/stack.js';
 
 let stack: Stack;
@@ -106,17 +106,8 @@ test('a waiting run tells its step, attempt, error and next retry, and an edit e
 test('a waiting run adds at most 12 events a pass, and its one open line names the cause', async () => {
   await stack.apply(source('thrifty', 'absent'));
   await eventually(async () => expect((await progressOf('catalog/thrifty')).attempt).toBeGreaterThan(4));
-  const handle = stack.client.workflow.getHandle('catalog/thrifty');
-  const events = await eventually(async () => {
-    const history = (await handle.fetchHistory()).events!;
-    expect(String(history.at(-1)!.userMetadata?.summary?.data)).toMatch(/Waiting: .*absent:1/);
-    return history;
-  });
-
-  const passes = events.flatMap((event, index) =>
-    event.activityTaskScheduledEventAttributes?.activityType?.name === 'readCatalogSource' ? index : [],
-  );
-  expect(passes.at(-1)! - passes.at(-2)!).toBeLessThanOrEqual(12);
+  const events = await eventsOfLastPass(stack.client, 'catalog/thrifty', 'readCatalogSource', /Waiting: .*absent:1/);
+  expect(events).toBeLessThanOrEqual(12);
   await recordHistory(stack.client, 'catalog-waiting-in-step', 'catalog/thrifty');
   // The status counts the attempts that the workflow does not see.
   const { attempt } = await progressOf('catalog/thrifty');
