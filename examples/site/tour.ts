@@ -9,7 +9,7 @@ import { heading, slipway, type Tour } from '../tour/tour.js';
 
 const ref = { namespace: 'default', name: 'edge-1' };
 
-/** A test host needs root, so this stop's machine is off. `npm run demo:site` has three that are on. */
+/** A test host needs root, so this stop's machine is off. `npm run demo:site` has four that are on. */
 export async function showSite(tour: Tour): Promise<void> {
   heading('site: one object makes a control plane joinable, and says which machine it waits for');
   const { kube } = tour;
