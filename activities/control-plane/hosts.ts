@@ -9,6 +9,7 @@ import type { Session } from '../../clients/ssh/session.js';
 import { claimedByAnother, type HostFacts } from '../host/record.js';
 import { accessTo } from '../site/machine/access.js';
 import { lookAt, type HostStep } from '../site/machine/checks.js';
+import { firstTaintsOf } from '../site/machine/labels.js';
 import { currentMachine, listMachines } from '../site/machine/record.js';
 import { hostOf, hostSpecOf } from '../site/machine/state.js';
 import { addressOf, type Member } from './settings.js';
@@ -43,7 +44,7 @@ export async function visit<T>(
 
 export async function onHost<T>(step: HostStep, work: (host: OnHost) => Promise<T>): Promise<T> {
   const machine = await currentMachine(step.kube, step.seen);
-  const { spec, status } = machine;
+  const { spec } = machine;
   return lookAt(step, machine, hostOf(machine), ({ session, facts, owner }) => {
     if (owner === 'another') throw claimedByAnother(session.where, facts);
     if (owner === 'nobody') throw fault('Superseded', `${session.where} has come back blank, so the work begins again`);
@@ -52,7 +53,7 @@ export async function onHost<T>(step: HostStep, work: (host: OnHost) => Promise<
       controlPlane: spec.controlPlane,
       address: addressOf(hostOf(machine)),
       inUserNamespace: facts.inUserNamespace,
-      taints: status?.savedNode?.taints ?? (spec.takesPods ? [] : undefined),
+      taints: firstTaintsOf(machine),
     };
     return work({ step, machine, session, facts, member });
   });

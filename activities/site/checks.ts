@@ -1,9 +1,10 @@
 /** What is refused before any host is touched. */
 import { isIPv4 } from 'node:net';
-import { configMaps, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
+import { configMaps, isObjectName, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { serverBootConfigurations, servers, type Server } from '../../api/pxe/index.js';
 import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
+import { hostsOf, machinesOf, poolOf } from '../../api/site/pools.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { parseReference } from '../../clients/oci/index.js';
 import { checkKubeadm } from '../control-plane/settings.js';
@@ -21,7 +22,9 @@ const notBegun: (string | undefined)[] = [
   'RolloutHalted',
 ];
 
-const addressOf = (machine: Machine): string => whereIs(machine).toLowerCase();
+/** Behind two bastions, one private address is two hosts. */
+const addressOf = (machine: Machine): string =>
+  [whereIs(machine), machine.ssh.bastion?.address].filter(Boolean).join(' behind ').toLowerCase();
 
 /** In a preview: whether an object is applied together with the Site. */
 export type IsComing = (kind: Kind, ref: ObjectRef) => boolean;
@@ -112,7 +115,8 @@ function claimOn({ spec }: Server, ourConfiguration: string): string | undefined
 
 /** The rules that a CRD's schema cannot state at a bearable cost. */
 export function checkSpec(site: Site): void {
-  const { machines = [], catalogs = [], hosts, kubernetesVersion = 'v1.0.0' } = site.spec;
+  const { catalogs = [], kubernetesVersion = 'v1.0.0' } = site.spec;
+  const machines = machinesOf(site.spec);
   const aspects: Record<string, (machine: Machine) => string[]> = {
     'SSH address': (machine) => [addressOf(machine)],
     'node address': ({ ssh, internalAddress }) => (internalAddress ?? ssh.address).toLowerCase().split(/\s*,\s*/),
@@ -140,9 +144,28 @@ export function checkSpec(site: Site): void {
     throw blocked('InvalidAddress', `${mistyped.ssh.address} of machine ${mistyped.name} is not an IP address`, {
       fix: 'Write four numbers from 0 to 255, without leading zeros.',
     });
-  for (const machine of machines) hostSpecOf({ site: site.metadata.name, hosts, kubernetesVersion }, machine);
+  for (const machine of machines) {
+    checkEntry(site, machine);
+    hostSpecOf({ site: site.metadata.name, hosts: hostsOf(site.spec, machine), kubernetesVersion }, machine);
+  }
   for (const image of new Set([...catalogs, ...machines.flatMap(({ boot }) => boot ?? [])].map((each) => each.image)))
     parseReference(image);
+}
+
+function checkEntry({ spec }: Site, machine: Machine): void {
+  const { name, ssh, pool, labels = {}, taints = [] } = machine;
+  if (!ssh.secret)
+    throw blocked('InvalidSpec', `The machine ${name} has no login`, { fix: 'Name a Secret in its ssh.secret, or in spec.ssh.secret.' });
+  if (pool !== undefined && !poolOf(spec, machine))
+    throw blocked('InvalidSpec', `The machine ${name} names the pool ${pool}, which is not in spec.pools`, { fix: 'Add it, or correct the name.' });
+  const wrong = [...Object.keys(labels), ...taints.map(({ key }) => key)].find((key) => {
+    const [, prefix = 'none', last] = /^(?:(.*)\/)?([a-zA-Z\d](?:[\w.-]{0,61}[a-zA-Z\d])?)$/.exec(key) ?? [];
+    return last === undefined || !isObjectName(prefix);
+  });
+  if (wrong !== undefined)
+    throw blocked('InvalidSpec', `${JSON.stringify(wrong)} of machine ${name} cannot be the key of a label or a taint`, {
+      fix: 'Write a name such as rack or example.com/rack.',
+    });
 }
 
 /** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */
@@ -152,13 +175,13 @@ export function refuseSharedHosts(site: Site, all: Site[]): void {
   const seniority = ({ metadata }: Site): string => `${metadata.creationTimestamp} ${metadata.uid}`;
   const ourBegun = begun(site);
   const ours = new Map(
-    (site.spec.machines ?? [])
+    machinesOf(site.spec)
       .filter(({ name }) => !ourBegun.has(name))
       .map((machine) => [addressOf(machine), machine.name]),
   );
   for (const other of all.filter(({ metadata }) => keyOf(metadata) !== keyOf(site.metadata))) {
     const theirBegun = begun(other);
-    const clash = other.spec.machines?.find(
+    const clash = machinesOf(other.spec).find(
       (machine) => ours.has(addressOf(machine)) && (theirBegun.has(machine.name) || seniority(other) < seniority(site)),
     );
     if (!clash) continue;

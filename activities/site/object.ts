@@ -24,6 +24,7 @@ import {
   type Site,
   type SiteStatus,
 } from '../../api/site/index.js';
+import { configMapsIn, everyHostsIn, loginSecretsOf, machinesOf, secretsIn } from '../../api/site/pools.js';
 import { idOf, type NamespacedRef } from '../../api/targets.js';
 import { configureTenantSpec } from '../../api/tenant/index.js';
 import { hashOf } from '../../clients/hash.js';
@@ -39,7 +40,8 @@ export function refOfSite({ metadata: { namespace = 'default', name } }: Site): 
 export function secretsOf({ spec }: Site): string[] {
   const names = [
     spec.controlPlane?.kubeconfigSecret?.name,
-    ...(spec.machines ?? []).flatMap(({ ssh, boot }) => [ssh.secret, boot?.ignitionSecret]),
+    ...machinesOf(spec).flatMap((entry) => [...loginSecretsOf(entry), entry.boot?.ignitionSecret]),
+    ...everyHostsIn(spec).flatMap((hosts) => secretsIn(hosts)),
     ...(spec.manifests ?? []).map(({ helm }) => helm?.valuesSecret?.name),
   ];
   return [...new Set(names.filter((name) => name !== undefined))];

@@ -8,6 +8,9 @@ import { machineAnnotations, siteMachines, type SiteMachine } from '../../api/si
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
 import { keepBootConfigurations } from './boot.js';
+import { withClusterOf } from './control-plane.js';
+import { keepLabels, labelPatch } from './machine/labels.js';
+import { isOwnNode } from './machine/node.js';
 import { putMachine } from './machine/record.js';
 import { inputsOf, isDisruptive } from './machine/state.js';
 import { migrate } from './migration.js';
@@ -45,6 +48,7 @@ export async function rollOut(step: RoundStep): Promise<RoundEnd> {
     const plan = planSite(found);
     if (!(await carryOut(step, site, plan))) continue;
     if (round.hold !== 'Checks') await keepBootConfigurations(kube, site, plan.machines);
+    if (!found.hold) await labelNodes(step, found, plan);
     if (round.isFirst) await startRuns(step, plan, ['working', 'staged', 'stuck']);
 
     if (round.site.tearingDown && plan.machines.length === 0) {
@@ -73,6 +77,17 @@ export async function hasChanged(step: RoundStep): Promise<boolean> {
 async function surveyFor({ kube, round, signal }: RoundStep): Promise<Survey> {
   const site = await currentSite(kube, round.site);
   return survey(kube, site, { signal, hold: round.hold, catalogsWritten: round.contentDone });
+}
+
+async function labelNodes({ kube, signal }: RoundStep, { site, cluster }: Survey, plan: Plan): Promise<void> {
+  const due = plan.machines.flatMap(({ wanted, machine, node }) =>
+    wanted && machine && node && labelPatch(node, wanted) && isOwnNode(node, machine) ? { node, wanted } : [],
+  );
+  if (due.length === 0) return;
+  const way = { controlPlane: site.spec.controlPlane, cluster: cluster?.id };
+  await withClusterOf(kube, refOfSite(site), way, signal, (own) =>
+    forEachAtOnce(due, writesAtOnce, ({ node, wanted }) => keepLabels(own, node, wanted)),
+  );
 }
 
 function needsWrite({ spec, progress, request, machine, unreadable }: MachinePlan): boolean {

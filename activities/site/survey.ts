@@ -4,6 +4,7 @@ import { nodes } from '../../api/node/objects.js';
 import { isProblem, type ProblemFacts } from '../../api/problem.js';
 import type { PartRow, Site } from '../../api/site/index.js';
 import type { SiteMachine } from '../../api/site/machine.js';
+import { loginSecretsOf, machinesOf } from '../../api/site/pools.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { readFounding } from '../control-plane/keys.js';
 import { bareVersion } from '../host/kube-node.js';
@@ -34,8 +35,8 @@ export interface SurveyOptions extends Pick<SiteView, 'hold'> {
 
 export async function survey(kube: Kube, site: Site, options: SurveyOptions): Promise<Survey> {
   const [records, controlPlane] = await Promise.all([readRecords(kube, site), tenantControlPlaneRow(kube, site)]);
-  const entries = [...(site.spec.machines ?? []), ...records.machines.map(({ spec }) => spec.machine)];
-  const secretNames = entries.map(({ ssh }) => ssh.secret);
+  const entries = [...machinesOf(site.spec), ...records.machines.map(({ spec }) => spec.machine)];
+  const secretNames = entries.flatMap(loginSecretsOf);
   const [cluster, boots, versions] = await Promise.all([
     lookIntoCluster(kube, site, records.machines, options),
     bootStates(kube, site),

@@ -86,6 +86,69 @@ export const containerManagerSchema = z.object({
   crictlVersion: optional(version),
 });
 
+/** slipway writes or edits these itself. */
+const OWN_PATHS =
+  /^\/(var\/lib\/slipway|etc\/slipway)(\/|$)|^\/etc\/(hosts|fstab|containerd\/config\.toml|systemd\/system\/((kubelet|containerd)\.service|kubelet\.service\.d\/kubelet\.conf))$/;
+
+const objectName = z.string().refine(isObjectName, 'must be a Kubernetes name');
+const keyRef = z.object({ name: objectName, key: z.string().min(1) });
+const plainUrl = z.string().refine((url) => /^https?:\/\/[^\s'"\\]+$/.test(url) && z.url().safeParse(url).success, 'must be a URL that begins with https:// or http://');
+
+const fileSchema = z
+  .object({
+    path: z
+      .string()
+      .regex(/^(\/(?!\.\.?(\/|$))[^\s/\\\p{Cc}]+)+$/u, "must be a file's whole path, without spaces or ..")
+      .refine((path) => !OWN_PATHS.test(path), 'is a file that slipway writes itself; use a drop-in file'),
+    mode: z.string().regex(/^[0-7]?[0-7]{3}$/, 'must be octal, such as "0644"').optional(),
+    content: z.string().optional(),
+    configMap: keyRef.optional(),
+    secret: keyRef.optional(),
+  })
+  .refine(
+    ({ content, configMap, secret }) => [content, configMap, secret].filter((each) => each !== undefined).length === 1,
+    'must have one of content, configMap and secret',
+  );
+
+const commands = z.array(z.string().refine((command) => !command.includes('\0'), 'must be text')).default([]);
+
+const hooksSchema = z.object({
+  beforeJoin: commands,
+  afterJoin: commands,
+  beforeUpgrade: commands,
+  afterUpgrade: commands,
+  beforeClean: commands,
+});
+
+const kubeletArgsSchema = z
+  .record(z.string(), z.string().regex(/^\P{Cc}*$/u, 'must be one line'))
+  .superRefine((args, context) => {
+    for (const name of Object.keys(args)) {
+      const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [name], message });
+      if (!/^[a-z][a-z\d-]*$/.test(name)) refuse('must be the name of a flag without its dashes, such as max-pods');
+      if (['hostname-override', 'kubeconfig', 'bootstrap-kubeconfig', 'config'].includes(name)) refuse('is set by slipway');
+    }
+  });
+
+const proxySchema = z.object({
+  http: plainUrl.optional(),
+  https: plainUrl.optional(),
+  noProxy: z.array(z.string().regex(/^[\w.*:/[\]-]+$/, 'must be one name, address or range')).default([]),
+  secret: objectName.optional(),
+});
+
+const registryEntrySchema = z.object({
+  host: z.string().regex(/^(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?$/, "must be a registry's HOST[:PORT] alone, such as docker.io"),
+  mirrors: z.array(plainUrl).default([]),
+  secret: objectName.optional(),
+});
+
+/** What the check before a join can be told to pass over. */
+export const hostChecks = ['disk', 'clock', 'ports', 'programs', 'runtime', 'apiServer', 'machineId'] as const;
+
+export type HostCheck = (typeof hostChecks)[number];
+export type HookName = keyof z.output<typeof hooksSchema>;
+
 export const hostSpecSchema = z.object({
   /** The host's and the Node's name. */
   name: hostName,
@@ -107,6 +170,16 @@ export const hostSpecSchema = z.object({
   registry: registrySchema.prefault({}),
   /** Default: the pause image that kubeadm names, in `registry.privateRegistry` if there is one. */
   sandboxImage: optional(z.string().regex(/^[\w.:@/-]+$/, 'must be an image reference')),
+  files: z.array(fileSchema).default([]),
+  hooks: hooksSchema.prefault({}),
+  kubeletArgs: kubeletArgsSchema.default({}),
+  proxy: proxySchema.optional(),
+  registries: z.array(registryEntrySchema).default([]),
+  selinux: z.enum(['Permissive']).optional(),
+  firewalld: z.enum(['Open']).optional(),
+  ignoreChecks: z.array(z.enum(hostChecks)).default([]),
+  /** Whose versions are installed where none is named. */
+  defaults: z.enum(['kubekey', 'current']).default('kubekey'),
 });
 
 export type GivenHostSpec = z.input<typeof hostSpecSchema>;

@@ -1,5 +1,6 @@
 import { keyOf, type Condition, type Kind, type KubeObject } from '../kubernetes.js';
 import type { GivenHostSpec } from '../node/host.js';
+import type { Taint } from '../node/objects.js';
 import type { Outcome, Summary } from '../outcome.js';
 import type { ProblemFacts } from '../problem.js';
 import type { Gone, RunRequest, Seen, WorkflowSpec } from '../runs.js';
@@ -22,11 +23,23 @@ export const siteLabel = 'slipway.dev/site';
 /** The name of a Site's control plane among its parts. */
 export const controlPlanePart = 'control-plane';
 
+export interface SshSettings {
+  secret?: string;
+  port?: number;
+  user?: string;
+  /** Its Secret is by default the machine's. */
+  bastion?: { address: string; port?: number; user?: string; secret?: string };
+}
+
+/** In a SiteMachine, and from `machinesOf`, it holds what it takes from its pool and its Site. */
 export interface Machine {
   name: string;
   /** Default: `worker`. */
   role?: 'worker' | 'control-plane';
-  ssh: { address: string; secret: string; port?: number; user?: string };
+  ssh: SshSettings & { address: string };
+  pool?: string;
+  labels?: Record<string, string>;
+  taints?: Taint[];
   /** The Node's IP, if it is not the SSH address. */
   internalAddress?: string;
   boot?: { server: string; image: string; ignitionSecret?: string };
@@ -39,7 +52,7 @@ export function isMember({ role }: Machine): boolean {
 
 export type HostSettings = Pick<
   GivenHostSpec,
-  'repository' | 'containerManager' | 'component' | 'registry' | 'sandboxImage'
+  'repository' | 'containerManager' | 'component' | 'registry' | 'sandboxImage' | 'files' | 'hooks' | 'kubeletArgs' | 'proxy' | 'registries' | 'selinux' | 'firewalld' | 'ignoreChecks'
 >;
 
 export interface ControlPlane extends Omit<TenantParameters, 'version'> {
@@ -64,6 +77,8 @@ export interface ControlPlane extends Omit<TenantParameters, 'version'> {
 export interface SiteSpec {
   controlPlane?: ControlPlane;
   kubernetesVersion?: string;
+  ssh?: SshSettings;
+  pools?: Record<string, Pick<Machine, 'labels' | 'taints'> & { hosts?: HostSettings }>;
   machines?: Machine[];
   hosts?: HostSettings;
   manifests?: Addon[];
@@ -104,7 +119,7 @@ export interface MachineRow extends PartRow {
   /** The kubelet's. */
   version?: string;
   /** What the machine runs that the Site no longer asks for. */
-  behind?: ('controlPlane' | 'kubernetesVersion' | 'address' | 'bootImage')[];
+  behind?: ('controlPlane' | 'kubernetesVersion' | 'address' | 'bootImage' | 'hosts' | 'changedByHand')[];
   /** A host key that waits for `slipway approve`. */
   offeredHostKey?: string;
   /** Of a control-plane machine: when the first of its certificates expires. */

@@ -2,7 +2,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { namespaceKind, secrets, type Manifest } from '../../api/kubernetes.js';
 import { blocked, isProblem } from '../../api/problem.js';
-import { sites, type Machine } from '../../api/site/index.js';
+import { sites, type Machine, type SshSettings } from '../../api/site/index.js';
 import { idOf } from '../../api/targets.js';
 import type { LocatedManifest } from '../../clients/kubernetes/index.js';
 import type { Slipway } from '../client.js';
@@ -75,10 +75,10 @@ export async function leaveKubeconfig(slipway: Slipway, id: string, state: strin
 /** Points the machines that name no Secret at one of the Site's own, and returns that Secret if a key is given. */
 async function loginFor(site: Manifest, namespace: string, keyFile: string | undefined): Promise<Manifest[]> {
   const name = `${site.metadata.name}-ssh`;
-  const { machines } = (site.spec ?? {}) as { machines?: (Partial<Machine> | null)[] };
+  const { machines, ssh: shared } = (site.spec ?? {}) as { ssh?: SshSettings | null; machines?: (Partial<Machine> | null)[] };
   // Whatever else is wrong with them, the schema says.
   for (const ssh of [machines ?? []].flat().map((machine) => machine?.ssh))
-    if (ssh instanceof Object) ssh.secret ??= name;
+    if (ssh instanceof Object && !shared?.secret) ssh.secret ??= name;
   if (keyFile === undefined) return [];
   const privateKey = await readFile(keyFile, 'base64').catch((error: NodeJS.ErrnoException) => {
     throw blocked('InvalidInput', `Cannot read the SSH key ${keyFile} (${error.code})`, { fix: 'Check the path.' });

@@ -15,7 +15,7 @@ export async function accessTo(
   entry: Machine = hostOf(machine),
 ): Promise<HostAccess> {
   const site = siteOf(machine);
-  const ref = { namespace: site.namespace, name: entry.ssh.secret };
+  const ref = { namespace: site.namespace, name: entry.ssh.secret ?? '' };
   const secret = await kube.get(secrets, ref);
   if (!secret)
     throw waiting('SecretMissing', `The Secret ${keyOf(ref)} does not exist`, {

@@ -2,8 +2,10 @@
 import { ipAddressesIn, nodeAddresses } from '../../../api/node/host.js';
 import { nodes, type KubeNode } from '../../../api/node/objects.js';
 import type { SavedNode, SiteMachine } from '../../../api/site/machine.js';
+import { idOfTaint } from '../../../api/site/pools.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
 import { withClusterOf } from '../control-plane.js';
+import { givenTo } from './labels.js';
 import { hostOf, siteOf } from './state.js';
 
 /** The kubelet and Kubernetes' controllers set these anew, from what the new Node is like. */
@@ -28,7 +30,7 @@ export async function ownNode(cluster: Kube, machine: SiteMachine): Promise<Kube
 }
 
 /** A name proves nothing. Cloned hosts can share a machine ID, so that counts only with no address to compare. */
-function isOwnNode({ status }: KubeNode, machine: SiteMachine): boolean {
+export function isOwnNode({ status }: KubeNode, machine: SiteMachine): boolean {
   const { machineId, kubernetesVersion } = machine.status ?? {};
   const hasJoined = kubernetesVersion !== undefined;
   if (!hasJoined && machineId === undefined) return false;
@@ -45,10 +47,12 @@ export function saveNode(node: KubeNode | undefined, old: SavedNode | undefined)
   // A Node that has not got its labels back yet has nothing to save.
   if (!node || (old?.uid && old.uid !== node.metadata.uid)) return old;
   const { uid, labels = {} } = node.metadata;
+  // The Site gives its own anew, as they are by then.
+  const given = givenTo(node);
   return {
     uid,
-    labels: Object.fromEntries(Object.entries(labels).filter(([key]) => !derivedLabel.test(key))),
-    taints: node.spec?.taints?.filter(({ key }) => !derivedTaint.test(key)),
+    labels: Object.fromEntries(Object.entries(labels).filter(([key]) => !derivedLabel.test(key) && !given.labels.includes(key))),
+    taints: node.spec?.taints?.filter((taint) => !derivedTaint.test(taint.key) && !given.taints.map(idOfTaint).includes(idOfTaint(taint))),
     unschedulable: old ? old.unschedulable : node.spec?.unschedulable,
   };
 }

@@ -10,6 +10,7 @@ import { idOf } from '../../../api/targets.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
 import { bareVersion, complaintsOf, healthOf, kubeletVersionOf, readinessOf } from '../../host/kube-node.js';
 import { cordon, evictPods } from './drain.js';
+import { keepLabels } from './labels.js';
 import { ownNode, restoreNode, saveNode, withOwnNode } from './node.js';
 import { changeStatus, currentMachine, requireTurn } from './record.js';
 import { ending, entering, hasBegun, phaseOf, siteOf } from './state.js';
@@ -98,6 +99,7 @@ export async function awaitNode({ kube, seen, signal }: MachineStep): Promise<vo
       // First, as a network plugin may choose its Nodes by their labels.
       if (node && saved && saved.uid !== node.metadata.uid) {
         await restoreNode(cluster, node, saved);
+        await keepLabels(cluster, node, machine.spec.machine);
         const savedNode = (saved = { ...saved, uid: node.metadata.uid });
         await changeStatus(kube, seen, () => ({ savedNode }));
       }

@@ -13,6 +13,7 @@ import type { HostEvent, NodeSource } from '../../host/source.js';
 import { contextOfCluster } from '../control-plane.js';
 import { migrateMachine } from '../migration.js';
 import { accessTo, trusting } from './access.js';
+import { firstTaintsOf } from './labels.js';
 import { withOwnNode } from './node.js';
 import { asPart, changeStatus, currentMachine, readMachine, requireBegun, requireTurn } from './record.js';
 import {
@@ -46,7 +47,7 @@ export function siteMachineSource(management: Kube, isPaused: (site: NamespacedR
       const kube = management.within(signal);
       const machine = await currentMachine(kube, host);
       const spec = hostSpecOf(machine.spec, hostOf(machine));
-      return { ...(await accessTo(kube, machine)), spec, taints: machine.status?.savedNode?.taints };
+      return { ...(await accessTo(kube, machine)), spec, taints: firstTaintsOf(machine) };
     },
 
     async access(host, signal) {

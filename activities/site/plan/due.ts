@@ -7,6 +7,7 @@ import {
   type SiteMachine,
   type SiteMachineSpec,
 } from '../../../api/site/machine.js';
+import { hostsOf, loginSecretsOf } from '../../../api/site/pools.js';
 import { hashOf } from '../../../clients/hash.js';
 import { endpointOf } from '../../control-plane/settings.js';
 import { readinessOf } from '../../host/kube-node.js';
@@ -110,13 +111,13 @@ export function specFor(
 /** Undefined while the Site's spec is not known to be fit for use. */
 function basisFor(entry: Machine, view: SiteView, type?: OperationType): Omit<SiteMachineSpec, 'machine'> | undefined {
   const { site, cluster, isUnfounded, hold } = view;
-  const { hosts, controlPlane = {}, machines = [] } = site.spec;
+  const { controlPlane = {}, machines = [] } = site.spec;
   const { kubeconfigSecret, tenantControlPlane, kubeadm, dialAddress } = controlPlane;
   const wanted = isUnfounded ? site.spec.kubernetesVersion : cluster?.kubernetesVersion;
   if (hold || !wanted) return undefined;
   const kubernetesVersion =
     type === 'Upgrade' || type === 'Configure' ? wanted : (versionToJoin(entry, view) ?? wanted);
-  const common = { site: site.metadata.name, hosts, kubernetesVersion };
+  const common = { site: site.metadata.name, hosts: hostsOf(site.spec, entry), kubernetesVersion };
   if (!kubeadm)
     return { ...common, controlPlane: { kubeconfigSecret, tenantControlPlane, dialAddress }, cluster: cluster?.id };
   // Which cluster it is stands in the record of its founding.
@@ -127,8 +128,9 @@ function basisFor(entry: Machine, view: SiteView, type?: OperationType): Omit<Si
 
 export function attemptOf(entry: Machine, { site: { metadata, spec }, secrets }: SiteView): string {
   const retry = metadata.annotations?.[retryAnnotation];
-  const { hosts, kubernetesVersion, controlPlane, rollout } = spec;
-  const parts = [entry, hosts, kubernetesVersion, controlPlane?.kubeconfigSecret, retry, secrets.get(entry.ssh.secret)];
+  const { kubernetesVersion, controlPlane, rollout } = spec;
+  const logins = loginSecretsOf(entry).map((name) => secrets.get(name));
+  const parts = [entry, hostsOf(spec, entry), kubernetesVersion, controlPlane?.kubeconfigSecret, retry, ...logins];
   const later = [rollout.drainTimeout, controlPlane?.kubeadm && controlPlane].filter(Boolean);
   return hashOf([...parts, ...later], 8);
 }

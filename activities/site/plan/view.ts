@@ -8,6 +8,7 @@ import {
   type MachineRequest,
   type SiteMachine,
 } from '../../../api/site/machine.js';
+import { machinesOf } from '../../../api/site/pools.js';
 import { configurationOf } from '../../control-plane/settings.js';
 import { bareVersion, kubeletVersionOf, readinessOf } from '../../host/kube-node.js';
 import { hasMoved } from '../machine/state.js';
@@ -47,7 +48,7 @@ export interface MachineView {
 
 /** In the order of the Site's list, and then those that have left it. */
 export function machinesIn({ site, machines, unreadable, boots, cluster }: SiteView): MachineView[] {
-  const wanted = new Map((isTearingDown(site) ? [] : (site.spec.machines ?? [])).map((entry) => [entry.name, entry]));
+  const wanted = new Map((isTearingDown(site) ? [] : machinesOf(site.spec)).map((entry) => [entry.name, entry]));
   const records = new Map(machines.map((machine) => [machine.spec.machine.name, machine]));
   return [...new Set([...wanted.keys(), ...records.keys(), ...unreadable.keys()])].map((name) => {
     const machine = records.get(name);

@@ -147,6 +147,22 @@ spec:
                       messageExpression: >-
                         '"' + self + '" must be a whole version with three numbers, such as v1.34.3'
                   description: "A whole version, such as v1.34.3, for machines that join or are upgraded. Default: the control plane's."
+                ssh:
+                  type: object
+                  description: Defaults for each machine's ssh.
+                  properties:
+                    port: &port { type: integer, minimum: 1, maximum: 65535, description: 'Default: 22.' }
+                    user: &user { type: string, minLength: 1, description: 'Default: root. Any other needs sudo.' }
+                    secret: { <<: *name, description: 'The Secret with privateKey or password, and optionally passphrase, certificate and knownHosts.' }
+                    bastion: &bastion
+                      type: object
+                      description: A jump host, through which the machine is reached.
+                      required: [address]
+                      properties:
+                        address: { type: string, maxLength: 253, pattern: '^[A-Za-z0-9.:-]+$', description: A host name or an IP address alone. }
+                        port: *port
+                        user: { type: string, minLength: 1, description: "Default: the machine's. It needs no shell and no sudo." }
+                        secret: { type: string, maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$', description: "Its login and knownHosts. Default: the machine's Secret." }
                 machines:
                   type: array
                   maxItems: 1500
@@ -168,7 +184,7 @@ spec:
                       name: &shortName { type: string, maxLength: 63, x-kubernetes-validations: *nameRule }
                       ssh:
                         type: object
-                        required: [address, secret]
+                        required: [address]
                         x-kubernetes-map-type: atomic
                         properties:
                           address:
@@ -179,9 +195,27 @@ spec:
                                 message: must be a host name or an IP address
                                 messageExpression: >-
                                   '"' + self + '" must be a host name or an IP address alone, without brackets or spaces; the user and the port go into ssh.user and ssh.port'
-                          port: { type: integer, minimum: 1, maximum: 65535, description: 'Default: 22.' }
-                          user: { type: string, minLength: 1, description: 'Default: root. Any other needs sudo.' }
+                          port: *port
+                          user: *user
                           secret: *name
+                          bastion: *bastion
+                      pool: { type: string, maxLength: 63, description: One of spec.pools. }
+                      labels: &labels
+                        type: object
+                        description: Kept on the Node. Those that others set stay.
+                        additionalProperties: { type: string, maxLength: 63, pattern: &labelValue '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$' }
+                      taints: &taints
+                        type: array
+                        description: The Node has them from its first moment.
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys: [key, effect]
+                        items:
+                          type: object
+                          required: [key, effect]
+                          properties:
+                            key: { type: string, description: A name such as gpu or example.com/gpu. }
+                            value: { type: string, maxLength: 63, pattern: *labelValue, description: 'Default: none.' }
+                            effect: { type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute], description: What it does to pods that do not tolerate it. }
                       internalAddress: { type: string, description: "The Node's IP, if it is not the SSH address." }
                       boot:
                         type: object
@@ -192,10 +226,71 @@ spec:
                           server: *name
                           image: { type: string, minLength: 1 }
                           ignitionSecret: *name
-                hosts:
+                hosts: &hosts
                   type: object
-                  description: How every machine is set up, in the fields of a KKInstance and a KKCluster.
+                  description: How every machine is set up. An edit marks machines as behind, until slipway upgrade.
                   properties:
+                    files:
+                      type: array
+                      description: Written before anything is installed, and taken back when the host is cleaned.
+                      maxItems: 100
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [path]
+                      items:
+                        type: object
+                        required: [path]
+                        properties:
+                          path: { type: string, description: The whole path on the host. }
+                          mode: { type: string, description: 'In octal and in quotes. Default: "0644", or "0600" from a Secret.' }
+                          content: { type: string, description: 'The text itself. Give this, configMap or secret.' }
+                          configMap: &keyRef
+                            type: object
+                            description: A ConfigMap's value.
+                            required: [name, key]
+                            properties:
+                              name: { type: string, description: The object in the Site's namespace. }
+                              key: { type: string, description: The key of the value. }
+                          secret: { <<: *keyRef, description: A Secret's value. }
+                    hooks:
+                      type: object
+                      description: Shell commands, each run once for an operation, as root. One that fails stops the machine.
+                      properties:
+                        beforeJoin: { <<: *strings, description: 'After the files, and before anything is installed.' }
+                        afterJoin: { <<: *strings, description: When kubeadm has succeeded. }
+                        beforeUpgrade: { <<: *strings, description: After the drain of an upgrade. }
+                        afterUpgrade: { <<: *strings, description: Before the Node is uncordoned. }
+                        beforeClean: { <<: *strings, description: After the drain of a removal or a replacement. }
+                    kubeletArgs:
+                      type: object
+                      description: 'Flags of the kubelet without their dashes, such as max-pods: "250".'
+                      additionalProperties: { type: string }
+                    proxy:
+                      type: object
+                      description: For containerd, the kubelet, packages and hooks.
+                      properties:
+                        http: { type: string, description: The proxy's URL for plain requests. }
+                        https: { type: string, description: The proxy's URL for TLS. }
+                        noProxy: { <<: *strings, description: "What is reached directly, beside the cluster's own ranges and names." }
+                        secret: { type: string, description: A Secret with username and password. }
+                    registries:
+                      type: array
+                      description: How containerd reaches registries.
+                      maxItems: 100
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [host]
+                      items:
+                        type: object
+                        required: [host]
+                        properties:
+                          host: { type: string, description: 'HOST[:PORT] as images name it, such as docker.io.' }
+                          mirrors: { <<: *strings, description: 'URLs that are tried first, in order.' }
+                          secret: { type: string, description: 'A Secret with username and password, or ca.crt, or all three. It is for the mirrors, or for the host if there are none.' }
+                    selinux: { type: string, enum: [Permissive], description: 'Sets that mode, now and at boot. Default: it is left as it is.' }
+                    firewalld: { type: string, enum: [Open], description: "Opens Kubernetes' ports and ranges. Default: it is left as it is." }
+                    ignoreChecks:
+                      type: array
+                      description: What the check before a join passes over.
+                      items: { type: string, enum: [disk, clock, ports, programs, runtime, apiServer, machineId] }
                     sandboxImage: { type: string }
                     repository:
                       type: object
@@ -228,6 +323,16 @@ spec:
                               path: { type: string }
                               checksum:
                                 { type: object, properties: { value: { type: string }, path: { type: string } } }
+                pools:
+                  type: object
+                  description: By name, what groups of machines share. A machine wins over its pool, and a pool over the Site.
+                  maxProperties: 100
+                  additionalProperties:
+                    type: object
+                    properties:
+                      labels: *labels
+                      taints: *taints
+                      hosts: { <<: *hosts, description: "Merged over the Site's." }
                 manifests:
                   type: array
                   maxItems: 1000
