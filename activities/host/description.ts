@@ -30,16 +30,18 @@ export function parseHostSpec(given: GivenHostSpec, what: string): HostSpec {
   return parseInput(hostSpecSchema, given, what, 'Correct that field.');
 }
 
-export type SecretLogin = Pick<SshLogin, 'privateKey' | 'passphrase' | 'password' | 'hostKeys'>;
+/** A password cannot end in a line break, so such a one came from `echo` or an editor. */
+export function secretText(secret: Secret, key: string): string | undefined {
+  const bytes = secretValue(secret, key);
+  const value = bytes && decodeText(bytes, `The key ${key} of Secret ${secret.metadata.name}`).replace(/\r?\n$/, '');
+  return value || undefined;
+}
 
-/** The keys `privateKey` (or `ssh-privatekey`), `passphrase`, `password` and `knownHosts` of an SSH Secret. */
+export type SecretLogin = Pick<SshLogin, 'privateKey' | 'passphrase' | 'certificate' | 'password' | 'hostKeys'>;
+
+/** The keys `privateKey` (or `ssh-privatekey`), `passphrase`, `certificate`, `password` and `knownHosts` of an SSH Secret. */
 export function loginFromSecret(secret: Secret, address: SshAddress): SecretLogin {
-  const text = (key: string): string | undefined => {
-    const bytes = secretValue(secret, key);
-    // A password cannot end in a line break, so that one came from `echo` or an editor.
-    const value = bytes && decodeText(bytes, `The key ${key} of Secret ${secret.metadata.name}`).replace(/\r?\n$/, '');
-    return value || undefined;
-  };
+  const text = (key: string): string | undefined => secretText(secret, key);
   const knownHosts = text('knownHosts');
   const hostKeys: HostKey[] = knownHosts === undefined ? [] : trustedKeys(knownHosts, address.host, address.port);
   if (knownHosts !== undefined && hostKeys.length === 0) {
@@ -49,5 +51,11 @@ export function loginFromSecret(secret: Secret, address: SshAddress): SecretLogi
     });
   }
   const privateKey = text('privateKey') ?? text('ssh-privatekey');
-  return { privateKey, passphrase: text('passphrase'), password: text('password'), hostKeys };
+  return {
+    privateKey,
+    passphrase: text('passphrase'),
+    certificate: text('certificate'),
+    password: text('password'),
+    hostKeys,
+  };
 }

@@ -212,7 +212,10 @@ async function permit({ source, host, signal }: Step, action: 'upgrade' | 'reboo
 
 function connect<T>(step: Step, { login }: HostAccess, work: (session: Session) => Promise<T>): Promise<T> {
   const { source, host, ssh, signal } = step;
-  return withHost({ ssh, login, signal, trust: (key) => source.record(host, { type: 'hostKey', key }, signal) }, work);
+  return withHost(
+    { ssh, login, signal, trust: (key, where) => source.record(host, { type: 'hostKey', key, where }, signal) },
+    work,
+  );
 }
 
 function installing<T>(step: Step, work: (installation: Installation) => Promise<T>): Promise<T> {

@@ -40,8 +40,8 @@ export interface TargetCluster {
 }
 
 export type HostEvent =
-  /** The host showed this key while none was trusted. From now on it must be in `login.hostKeys`. */
-  | { type: 'hostKey'; key: HostKey }
+  /** The host or its bastion showed this key while none was trusted. From now on it must be in its `hostKeys`. */
+  | { type: 'hostKey'; key: HostKey; where: string }
   /** The login works, and the first change to the host comes next. From now on it needs cleaning. */
   | { type: 'claiming' }
   /** All the phases that the host has finished. The list shrinks if the host comes back blank. */

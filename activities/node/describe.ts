@@ -122,7 +122,7 @@ export async function accessTo(family: Family, keyDir: string | undefined): Prom
   // As in KubeKey: beside a key file, privateKey is that file's passphrase.
   const key = keyFile
     ? { privateKey: keyFile, passphrase: keyText }
-    : { privateKey: keyText, passphrase: stored?.passphrase };
+    : { privateKey: keyText, passphrase: stored?.passphrase, certificate: stored?.certificate };
   const password = auth.password ?? stored?.password;
   if (!key.privateKey && !password) {
     const cause = auth.privateKeyPath

@@ -1,6 +1,14 @@
 /** What is refused before any host is touched. */
 import { isIPv4 } from 'node:net';
-import { configMaps, isObjectName, keyOf, secrets, type Kind, type KubeObject, type ObjectRef } from '../../api/kubernetes.js';
+import {
+  configMaps,
+  isObjectName,
+  keyOf,
+  secrets,
+  type Kind,
+  type KubeObject,
+  type ObjectRef,
+} from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { serverBootConfigurations, servers, type Server } from '../../api/pxe/index.js';
 import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
@@ -155,17 +163,25 @@ export function checkSpec(site: Site): void {
 function checkEntry({ spec }: Site, machine: Machine): void {
   const { name, ssh, pool, labels = {}, taints = [] } = machine;
   if (!ssh.secret)
-    throw blocked('InvalidSpec', `The machine ${name} has no login`, { fix: 'Name a Secret in its ssh.secret, or in spec.ssh.secret.' });
+    throw blocked('InvalidSpec', `The machine ${name} has no login`, {
+      fix: 'Name a Secret in its ssh.secret, or in spec.ssh.secret.',
+    });
   if (pool !== undefined && !poolOf(spec, machine))
-    throw blocked('InvalidSpec', `The machine ${name} names the pool ${pool}, which is not in spec.pools`, { fix: 'Add it, or correct the name.' });
+    throw blocked('InvalidSpec', `The machine ${name} names the pool ${pool}, which is not in spec.pools`, {
+      fix: 'Add it, or correct the name.',
+    });
   const wrong = [...Object.keys(labels), ...taints.map(({ key }) => key)].find((key) => {
     const [, prefix = 'none', last] = /^(?:(.*)\/)?([a-zA-Z\d](?:[\w.-]{0,61}[a-zA-Z\d])?)$/.exec(key) ?? [];
     return last === undefined || !isObjectName(prefix);
   });
   if (wrong !== undefined)
-    throw blocked('InvalidSpec', `${JSON.stringify(wrong)} of machine ${name} cannot be the key of a label or a taint`, {
-      fix: 'Write a name such as rack or example.com/rack.',
-    });
+    throw blocked(
+      'InvalidSpec',
+      `${JSON.stringify(wrong)} of machine ${name} cannot be the key of a label or a taint`,
+      {
+        fix: 'Write a name such as rack or example.com/rack.',
+      },
+    );
 }
 
 /** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */

@@ -24,7 +24,7 @@ import {
   type Site,
   type SiteStatus,
 } from '../../api/site/index.js';
-import { configMapsIn, everyHostsIn, loginSecretsOf, machinesOf, secretsIn } from '../../api/site/pools.js';
+import { everyHostsIn, loginSecretsOf, machinesOf, secretsIn } from '../../api/site/pools.js';
 import { idOf, type NamespacedRef } from '../../api/targets.js';
 import { configureTenantSpec } from '../../api/tenant/index.js';
 import { hashOf } from '../../clients/hash.js';

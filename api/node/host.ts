@@ -92,7 +92,12 @@ const OWN_PATHS =
 
 const objectName = z.string().refine(isObjectName, 'must be a Kubernetes name');
 const keyRef = z.object({ name: objectName, key: z.string().min(1) });
-const plainUrl = z.string().refine((url) => /^https?:\/\/[^\s'"\\]+$/.test(url) && z.url().safeParse(url).success, 'must be a URL that begins with https:// or http://');
+const plainUrl = z
+  .string()
+  .refine(
+    (url) => /^https?:\/\/[^\s'"\\]+$/.test(url) && z.url().safeParse(url).success,
+    'must be a URL that begins with https:// or http://',
+  );
 
 const fileSchema = z
   .object({
@@ -100,7 +105,10 @@ const fileSchema = z
       .string()
       .regex(/^(\/(?!\.\.?(\/|$))[^\s/\\\p{Cc}]+)+$/u, "must be a file's whole path, without spaces or ..")
       .refine((path) => !OWN_PATHS.test(path), 'is a file that slipway writes itself; use a drop-in file'),
-    mode: z.string().regex(/^[0-7]?[0-7]{3}$/, 'must be octal, such as "0644"').optional(),
+    mode: z
+      .string()
+      .regex(/^[0-7]?[0-7]{3}$/, 'must be octal, such as "0644"')
+      .optional(),
     content: z.string().optional(),
     configMap: keyRef.optional(),
     secret: keyRef.optional(),
@@ -126,7 +134,8 @@ const kubeletArgsSchema = z
     for (const name of Object.keys(args)) {
       const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [name], message });
       if (!/^[a-z][a-z\d-]*$/.test(name)) refuse('must be the name of a flag without its dashes, such as max-pods');
-      if (['hostname-override', 'kubeconfig', 'bootstrap-kubeconfig', 'config'].includes(name)) refuse('is set by slipway');
+      if (['hostname-override', 'kubeconfig', 'bootstrap-kubeconfig', 'config'].includes(name))
+        refuse('is set by slipway');
     }
   });
 
@@ -138,7 +147,9 @@ const proxySchema = z.object({
 });
 
 const registryEntrySchema = z.object({
-  host: z.string().regex(/^(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?$/, "must be a registry's HOST[:PORT] alone, such as docker.io"),
+  host: z
+    .string()
+    .regex(/^(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?$/, "must be a registry's HOST[:PORT] alone, such as docker.io"),
   mirrors: z.array(plainUrl).default([]),
   secret: objectName.optional(),
 });

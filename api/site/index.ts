@@ -52,7 +52,19 @@ export function isMember({ role }: Machine): boolean {
 
 export type HostSettings = Pick<
   GivenHostSpec,
-  'repository' | 'containerManager' | 'component' | 'registry' | 'sandboxImage' | 'files' | 'hooks' | 'kubeletArgs' | 'proxy' | 'registries' | 'selinux' | 'firewalld' | 'ignoreChecks'
+  | 'repository'
+  | 'containerManager'
+  | 'component'
+  | 'registry'
+  | 'sandboxImage'
+  | 'files'
+  | 'hooks'
+  | 'kubeletArgs'
+  | 'proxy'
+  | 'registries'
+  | 'selinux'
+  | 'firewalld'
+  | 'ignoreChecks'
 >;
 
 export interface ControlPlane extends Omit<TenantParameters, 'version'> {

@@ -22,7 +22,10 @@ export function machinesOf(spec: SiteSpec): Machine[] {
   return machines;
 }
 
-export function poolOf({ pools = {} }: SiteSpec, { pool }: Pick<Machine, 'pool'>): NonNullable<SiteSpec['pools']>[string] | undefined {
+export function poolOf(
+  { pools = {} }: SiteSpec,
+  { pool }: Pick<Machine, 'pool'>,
+): NonNullable<SiteSpec['pools']>[string] | undefined {
   return pool !== undefined && Object.hasOwn(pools, pool) ? pools[pool] : undefined;
 }
 

@@ -4,6 +4,9 @@ import type { ServerHostKeyAlgorithm } from 'ssh2';
 /** A host's public key as OpenSSH writes it: `ssh-ed25519 AAAA…`. */
 export type HostKey = string;
 
+/** In a list of trusted keys, these begin an authority's key, and a key for which no authority can vouch. */
+export const [AUTHORITY, REVOKED] = ['@cert-authority ', '@revoked '];
+
 const ALGORITHMS_BY_KEY_TYPE = new Map<string, ServerHostKeyAlgorithm[]>([
   ['ssh-ed25519', ['ssh-ed25519']],
   ['ecdsa-sha2-nistp256', ['ecdsa-sha2-nistp256']],
@@ -20,7 +23,7 @@ export function hostKeyOf(wire: Buffer): HostKey {
 
 /** As `ssh-keygen -l` prints it. */
 export function fingerprint(key: HostKey): string {
-  const wire = Buffer.from(key.split(' ')[1] ?? '', 'base64');
+  const wire = Buffer.from(key.split(' ').at(-1) ?? '', 'base64');
   return `SHA256:${createHash('sha256').update(wire).digest('base64').replace(/=+$/, '')}`;
 }
 
@@ -31,26 +34,30 @@ export function algorithmsFor(trusted: readonly HostKey[]): ServerHostKeyAlgorit
 }
 
 /**
- * The keys that a `known_hosts` text trusts for one host. Hashed names, wildcards, negation and `@revoked` work as in
- * OpenSSH. A line that is only a key, as in a `.pub` file, counts for any host. Certificate authorities do not count.
+ * What a `known_hosts` text trusts for one host. Hashed names, wildcards, negation, `@cert-authority` and `@revoked`
+ * work as in OpenSSH, and so does a line without a port where none has the host's. A line that is only a key, as in a
+ * `.pub` file, counts for any host.
  */
 export function trustedKeys(knownHosts: string, host: string, port: number): HostKey[] {
-  const name = (port === 22 ? host : `[${host}]:${port}`).toLowerCase();
-  const trusted = new Set<HostKey>();
-  const revoked = new Set<HostKey>();
-
-  for (const line of knownHosts.split(/\r\n?|\n/)) {
+  const lines = knownHosts.split(/\r\n?|\n/).flatMap((line) => {
     const fields = line.trim().split(/\s+/);
-    if (fields[0]?.startsWith('#')) continue;
-    const marker = fields[0]?.startsWith('@') ? fields.shift() : undefined;
+    if (fields[0]?.startsWith('#')) return [];
+    const marker = fields[0]?.startsWith('@') ? `${fields.shift()} ` : '';
     const patterns = ALGORITHMS_BY_KEY_TYPE.has(fields[0] ?? '') ? '*' : (fields.shift() ?? '');
     const key = hostKeyOf(Buffer.from(fields[1] ?? '', 'base64'));
-    if (!ALGORITHMS_BY_KEY_TYPE.has(fields[0] ?? '') || !key.startsWith(`${fields[0]} `)) continue;
-    if (!namesHost(patterns, name)) continue;
-    if (marker === undefined) trusted.add(key);
-    if (marker === '@revoked') revoked.add(key);
-  }
-  return [...trusted].filter((key) => !revoked.has(key));
+    return ALGORITHMS_BY_KEY_TYPE.has(fields[0] ?? '') && key.startsWith(`${fields[0]} `)
+      ? { marker, patterns, key }
+      : [];
+  });
+  const naming = (name: string): typeof lines =>
+    lines.filter(({ patterns }) => namesHost(patterns, name.toLowerCase()));
+  const own = naming(port === 22 ? host : `[${host}]:${port}`);
+  const found = port === 22 || own.some(({ marker }) => marker !== REVOKED) ? own : [...own, ...naming(host)];
+
+  const revoked = new Set(found.filter(({ marker }) => marker === REVOKED).map(({ key }) => key));
+  const trusted = found.filter(({ marker, key }) => ['', AUTHORITY].includes(marker) && !revoked.has(key));
+  const exceptions = trusted.some(({ marker }) => marker === AUTHORITY) ? [...revoked].map((key) => REVOKED + key) : [];
+  return [...new Set([...trusted.map(({ marker, key }) => marker + key), ...exceptions])];
 }
 
 function namesHost(patterns: string, name: string): boolean {

@@ -50,11 +50,12 @@ export async function withSession<T>(
   const where = nameOfAddress(login);
   const client = await logIn(login, signal);
   try {
-    const { prefix, firstLine } = await findWayToRoot(client, login);
+    const { prefix, firstLine, isPosix } = await findWayToRoot(client, login);
     const within = (limitSec: number): Session => {
       const attempt = async (script: string, stdin?: Input, purpose = 'run a command'): Promise<Outcome> => {
         const text = `printf ${OUTPUT_BEGINS}\n${script}`;
-        const command = prefix + sh`env ${ENVIRONMENT} timeout -k 10 ${limitSec} sh -ec ${text}`;
+        const command =
+          prefix + sh`env ${ENVIRONMENT} timeout -k 10 ${limitSec} sh -ec ${isPosix ? text : encoded(text)}`;
         const { stdout, ...rest } = await execute(client, where, { command, firstLine, stdin, limitSec });
         if (rest.code === TIMED_OUT) {
           throw fault('CommandTimedOut', `Could not ${purpose} on ${where} within ${formatDuration(limitSec * 1000)}`, {
@@ -90,22 +91,39 @@ export function commandFailed(purpose: string, where: string, code: number, outp
   return fault('CommandFailed', `Could not ${purpose} on ${where}: ${lastLines || `exit code ${code}`}`);
 }
 
+/** csh and fish read line breaks, `!` and `\\` even between single quotes. This has none. */
+function encoded(script: string): string {
+  return `eval "$(echo ${Buffer.from(script).toString('base64')} | base64 -d)"`;
+}
+
 /** The password is sent only if sudo will read it. Otherwise it would land in the command's own input. */
-async function findWayToRoot(client: Client, login: SshLogin): Promise<{ prefix: string; firstLine: string }> {
+async function findWayToRoot(
+  client: Client,
+  login: SshLogin,
+): Promise<{ prefix: string; firstLine: string; isPosix: boolean }> {
   const where = nameOfAddress(login);
-  const isRoot = async (prefix: string, firstLine: string): Promise<boolean> => {
-    const command = prefix + sh`sh -c ${'[ "$(id -u)" = 0 ]'}`;
-    const { code } = await execute(client, where, { command, firstLine, limitSec: 30 });
-    if (code !== TIMED_OUT) return code === 0;
+  const ask = async (prefix: string, firstLine: string): Promise<{ uid?: string; shell?: string }> => {
+    const command = prefix + sh`sh -c ${`echo ${OUTPUT_BEGINS}$(id -u) $SHELL`}`;
+    const { code, stdout } = await execute(client, where, { command, firstLine, limitSec: 30 });
+    const [, uid, shell] = new RegExp(`${OUTPUT_BEGINS}(\\d+) ?(.*)`).exec(stdout.toString()) ?? [];
+    if (code !== TIMED_OUT) return { uid, shell };
     throw fault('CommandTimedOut', `The login shell or sudo of user ${login.user} hangs on ${where}`);
   };
 
+  const { uid, shell = '' } = await ask('', '');
+  if (uid === undefined) {
+    throw blocked('NoShell', `User ${login.user} can log in to ${where}, but cannot run commands there`, {
+      fix: 'Give the user a login shell ("chsh -s /bin/sh"), no forced command, and a password that has not expired.',
+    });
+  }
+  const isPosix = /\/(ba|da|a|k|z)?sh$/.test(shell);
+  if (uid === '0' || login.withoutRoot) return { prefix: '', firstLine: '', isPosix };
+
   const ways = [
-    { prefix: '', firstLine: '' },
     { prefix: 'sudo -k -n ', firstLine: '' },
     ...(login.password ? [{ prefix: "sudo -k -S -p '' ", firstLine: `${login.password}\n` }] : []),
   ];
-  for (const way of ways) if (await isRoot(way.prefix, way.firstLine)) return way;
+  for (const way of ways) if ((await ask(way.prefix, way.firstLine)).uid === '0') return { ...way, isPosix };
 
   const cause = login.password ? 'with or without the password' : 'without a password, and none was given';
   throw blocked('SudoRefused', `User ${login.user} cannot become root on ${where}: sudo fails ${cause}`, {

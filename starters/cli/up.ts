@@ -75,7 +75,10 @@ export async function leaveKubeconfig(slipway: Slipway, id: string, state: strin
 /** Points the machines that name no Secret at one of the Site's own, and returns that Secret if a key is given. */
 async function loginFor(site: Manifest, namespace: string, keyFile: string | undefined): Promise<Manifest[]> {
   const name = `${site.metadata.name}-ssh`;
-  const { machines, ssh: shared } = (site.spec ?? {}) as { ssh?: SshSettings | null; machines?: (Partial<Machine> | null)[] };
+  const { machines, ssh: shared } = (site.spec ?? {}) as {
+    ssh?: SshSettings | null;
+    machines?: (Partial<Machine> | null)[];
+  };
   // Whatever else is wrong with them, the schema says.
   for (const ssh of [machines ?? []].flat().map((machine) => machine?.ssh))
     if (ssh instanceof Object && !shared?.secret) ssh.secret ??= name;

@@ -1,13 +1,17 @@
-import { createHash, generateKeyPairSync, randomBytes } from 'node:crypto';
+import { createHash, createPublicKey, generateKeyPairSync, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { readFile, writeFile } from 'node:fs/promises';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { askForCertificate, flawOf } from '../../clients/ssh/certificates.js';
 import { scanHostKey, type SshLogin } from '../../clients/ssh/connect.js';
-import { fingerprint } from '../../clients/ssh/host-keys.js';
+import { fingerprint, trustedKeys } from '../../clients/ssh/host-keys.js';
 import { jobState, lastJobNumber, readJobFile, runJob, stopJobs } from '../../clients/ssh/jobs.js';
 import { type Session, withSession } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { uploadBytes, uploadFile } from '../../clients/ssh/upload.js';
+import { strings } from '../../clients/ssh/wire.js';
 import { makeKey } from '../support/hosts/accounts.js';
 import { type Guest, startGuest } from '../support/hosts/guest.js';
 import { startNetwork, type TestNetwork } from '../support/hosts/network.js';
@@ -84,6 +88,110 @@ describe.skipIf(skip)(`SSH to a real sshd${skip ? ` (skipped: ${skip})` : ''}`, 
     expect(await whoAmI({ ...root(), privateKey: String(pkcs8) })).toBe('root');
     await expect(whoAmI({ ...root(), privateKey: locked.privateKey })).rejects.toThrow(/passphrase is missing/);
     await expect(whoAmI({ ...root(), privateKey: locked.publicKey })).rejects.toThrow(/not the \.pub file/);
+  });
+
+  test("reads a key that is locked with ChaCha20, and OpenSSL's Ed25519, and says how to convert others", async () => {
+    await run('ssh-keygen', [
+      '-q',
+      '-t',
+      'ed25519',
+      '-Z',
+      'chacha20-poly1305@openssh.com',
+      '-N',
+      'sésame',
+      '-f',
+      local('chacha'),
+    ]);
+    await run('ssh-keygen', ['-q', '-t', 'ed25519', '-Z', '3des-cbc', '-N', 'sesame', '-f', local('des')]);
+    const { stdout: pkcs8 } = await run('openssl', ['genpkey', '-algorithm', 'ed25519']);
+    const point = Buffer.from(createPublicKey(pkcs8).export({ format: 'jwk' }).x!, 'base64url');
+    const publicKeys = [
+      await readFile(local('chacha.pub'), 'utf8'),
+      `ssh-ed25519 ${strings('ssh-ed25519', point).toString('base64')}`,
+    ];
+    await guest.sh('printf "%s\\n" "$@" >>/root/.ssh/authorized_keys', ...publicKeys);
+
+    const chacha = { ...root(), privateKey: await readFile(local('chacha'), 'utf8') };
+    expect(await whoAmI({ ...chacha, passphrase: 'sésame' })).toBe('root');
+    await expect(whoAmI({ ...chacha, passphrase: 'wrong' })).rejects.toThrow(/passphrase is missing or wrong/);
+    await expect(whoAmI(chacha)).rejects.toThrow(/passphrase is missing or wrong/);
+    expect(await whoAmI({ ...root(), privateKey: pkcs8 })).toBe('root');
+    await expect(whoAmI({ ...root(), privateKey: 'PuTTY-User-Key-File-3: ssh-ed25519' })).rejects.toThrow(/puttygen/);
+    const des = { ...root(), privateKey: await readFile(local('des'), 'utf8'), passphrase: 'sesame' };
+    await expect(whoAmI(des)).rejects.toThrow(/refused the private key|ssh-keygen -p -Z/);
+  });
+
+  async function certify(authority: string, file: string, ...options: string[]) {
+    await run('ssh-keygen', ['-q', '-s', local(authority), '-I', 'test', ...options, `${file}.pub`]);
+    return readFile(`${file}-cert.pub`, 'utf8');
+  }
+  const configure = (line: string) =>
+    guest.sh('echo "$1" >/etc/ssh/sshd_config.d/test.conf; systemctl reset-failed ssh; systemctl restart ssh', line);
+
+  test.for(['ed25519', 'ecdsa', 'rsa'])('logs in by a user certificate, with %s keys', async (type) => {
+    const [authority, { privateKey }] = [await makeKey(local('ca'), type), await makeKey(local('user'), type)];
+    await guest.sh('echo "$1" >/etc/ssh/users.pub', authority.publicKey);
+    await configure('TrustedUserCAKeys /etc/ssh/users.pub');
+    const signed = async (...options: string[]) => ({
+      ...root(),
+      privateKey,
+      certificate: await certify('ca', local('user'), ...options),
+    });
+
+    expect(await whoAmI(await signed('-n', 'root'))).toBe('root');
+    await expect(whoAmI(await signed('-n', 'other'))).rejects.toThrow(/refused the certificate and the private key/);
+    await expect(whoAmI(await signed('-n', 'root', '-V', '-2d:-1d'))).rejects.toThrow(/has expired/);
+    await expect(whoAmI({ ...(await signed('-n', 'root')), privateKey: root().privateKey })).rejects.toThrow(
+      /another key/,
+    );
+  });
+
+  test.for(['ed25519', 'ecdsa', 'rsa'])("trusts a host by its certificate from an authority's %s key", async (type) => {
+    const [authority, other] = [await makeKey(local('ca'), type), await makeKey(local('other-ca'), type)];
+    const file = join(guest.root, 'etc/ssh/ssh_host_ecdsa_key');
+    const by = (knownHosts: string) => ({ ...root(), hostKeys: trustedKeys(knownHosts, guest.address, guest.port) });
+    const trusting = `@cert-authority * ${authority.publicKey}`;
+    async function show(...options: string[]) {
+      await certify('ca', file, '-h', ...options);
+      await configure('HostCertificate /etc/ssh/ssh_host_ecdsa_key-cert.pub');
+      return scanHostKey(address(), signal, by(trusting).hostKeys);
+    }
+
+    expect(await show('-n', guest.address)).toBe(by(trusting).hostKeys[0]);
+    expect(await whoAmI(by(trusting))).toBe('root');
+    await expect(whoAmI(by(`@cert-authority * ${other.publicKey}`))).rejects.toThrow(/authority that is not trusted/);
+    await expect(whoAmI(by(`${trusting}\n@revoked * ${guest.hostKeys[1]}`))).rejects.toThrow(/is revoked/);
+    const certificate = (await askForCertificate(connect(guest.port, guest.address)))!;
+    expect(
+      flawOf({ ...certificate, signed: Buffer.concat([certificate.signed, Buffer.of(0)]) }, guest.address),
+    ).toMatch(/signature/);
+    await show('-n', 'elsewhere');
+    await expect(whoAmI(by(trusting))).rejects.toThrow(/does not name/);
+    await show('-n', guest.address, '-V', '-2d:-1d');
+    await expect(whoAmI(by(trusting))).rejects.toThrow(/has expired/);
+    await configure('');
+  });
+
+  test('shares one login to a bastion, and tells its troubles from those of the host', async () => {
+    await guest.sh('useradd -m -s /usr/sbin/nologin jump; cp -r /root/.ssh /home/jump; chown -R jump /home/jump');
+    const bastion = { ...root(), user: 'jump' };
+    const inner = { ...admin(), host: guest.internalAddress, port: 22, bastion };
+    expect(await Promise.all([1, 2, 3, 4].map(() => whoAmI(inner)))).toEqual(Array(4).fill('root'));
+    const file = await bigFile(8);
+    expect(await as(inner, (session) => uploadFile(session, file, { path: '/srv/far', mode: '0600' }))).toBe(true);
+    expect(String(await as(inner, async (session) => (await once(await session.forward(22), 'data'))[0]))).toMatch(
+      /^SSH-/,
+    );
+    expect(await guest.sh('journalctl -u ssh | grep -c "Accepted publickey for jump"')).toBe('1');
+
+    await guest.cutConnections();
+    await expect.poll(() => whoAmI(inner).catch(String)).toBe('root');
+    await expect(whoAmI({ ...inner, port: 23 })).rejects.toMatchObject(problem('waiting', 'HostUnreachable'));
+    await expect(whoAmI({ ...inner, bastion: { ...bastion, hostKeys: ['ssh-ed25519 AAAA'] } })).rejects.toMatchObject(
+      problem('blocked', 'BastionKeyChanged'),
+    );
+    await expect(whoAmI({ ...inner, bastion: { ...bastion, user: 'nobody' } })).rejects.toThrow(/bastion.*user nobody/);
+    await expect(whoAmI(bastion)).rejects.toMatchObject(problem('blocked', 'NoShell'));
   });
 
   test('names a wrong password and a user without sudo', async () => {

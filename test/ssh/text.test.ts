@@ -27,12 +27,15 @@ test.for([
   [`[node.example]:2222 ${key}`, 2222, true],
   [`${hashed} ${key}`, 22, true],
   [`*.example ${key}`, 22, true],
-  [`node.example ${key}`, 2222, false],
+  [`node.example ${key}`, 2222, true],
+  [`[node.example]:2200 ${key}`, 2222, false],
+  [`node.example ${key}\n@revoked [node.example]:2222 ${key}`, 2222, false],
   [`nodeXexample ${key}`, 22, false],
   [`*.example,!node.* ${key}`, 22, false],
   [`# ${key}`, 22, false],
   [`node.example ${key}\n@revoked * ${key}`, 22, false],
-  [`@cert-authority * ${key}`, 22, false],
+  [`@cert-authority other.example ${key}`, 22, false],
+  [`@cert-authority * ${key}\n@revoked * ${key}`, 22, false],
   ['node.example ssh-ed25519 not-a-key', 22, false],
 ] as const)('known_hosts %j on port %i: trusted is %s', ([text, port, isTrusted]) => {
   expect(trustedKeys(text, 'node.example', port)).toEqual(isTrusted ? [key] : []);

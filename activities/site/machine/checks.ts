@@ -5,9 +5,10 @@ import { blocked, isProblem, waiting } from '../../../api/problem.js';
 import type { Machine } from '../../../api/site/index.js';
 import type { SiteMachine } from '../../../api/site/machine.js';
 import { idOf } from '../../../api/targets.js';
+import { nameOfAddress } from '../../../clients/ssh/connect.js';
 import { fingerprint } from '../../../clients/ssh/host-keys.js';
 import type { Session } from '../../../clients/ssh/session.js';
-import { withHost, type Ssh } from '../../host/connect.js';
+import { withBastionKey, withHost, type Ssh } from '../../host/connect.js';
 import { needsOf } from '../../host/install.js';
 import { claimedByAnother, readFacts, refuseUnfit, type HostFacts } from '../../host/record.js';
 import { accessTo, trusting } from './access.js';
@@ -24,19 +25,25 @@ interface Look {
   owner: 'us' | 'another' | 'nobody';
 }
 
-/** Until the host answers with a key that is trusted. It sends no credential. */
+/** Until the host answers with a key that is trusted. It sends the host no credential. */
 export async function awaitHost({ kube, seen, signal, ssh }: HostStep): Promise<void> {
   const machine = await currentMachine(kube, seen);
   const entry = hostOf(machine);
-  const { login } = await accessTo(kube, machine);
+  const trust = (key: string, where: string): Promise<unknown> =>
+    changeStatus(kube, seen, (live) => trusting(key, where, live));
+  const login = await withBastionKey({ ssh, login: (await accessTo(kube, machine)).login, signal, trust });
   const key = await ssh.scan({ ...login, timeoutMs: 4000 }, signal, login.hostKeys).catch((error: unknown) => {
     throw isProblem(error, 'HostUnreachable') ? silenceOf(machine) : error;
   });
 
+  // Each machine keeps the bastion's key, so that it need not ask the others again.
+  const [bastion, [bastionKey] = []] = [login.bastion && nameOfAddress(login.bastion), login.bastion?.hostKeys];
+  if (bastion && bastionKey && !machine.status?.hostKeys?.[bastion]) await trust(bastionKey, bastion);
+
   if (login.hostKeys.includes(key)) {
     if (machine.status?.offeredHostKey) await changeStatus(kube, seen, () => ({ offeredHostKey: undefined }));
   } else if (login.hostKeys.length === 0 || key === machine.spec.operation?.approvedHostKey) {
-    await changeStatus(kube, seen, (live) => trusting(key, entry, live));
+    await trust(key, whereIs(entry));
   } else {
     await changeStatus(kube, seen, () => ({ offeredHostKey: key }));
     throw waiting('HostKeyUnapproved', `${whereIs(entry)} shows a host key that is not trusted, ${fingerprint(key)}`, {
@@ -140,7 +147,8 @@ export async function lookAt<T>(
   work: (look: Look) => Promise<T>,
 ): Promise<T> {
   const { login, owner } = await accessTo(kube, machine, entry);
-  const trust = (key: string): Promise<unknown> => changeStatus(kube, seen, (live) => trusting(key, entry, live));
+  const trust = (key: string, where: string): Promise<unknown> =>
+    changeStatus(kube, seen, (live) => trusting(key, where, live));
   return withHost({ ssh, login, signal, trust }, async (session) => {
     const facts = await readFacts(session);
     return work({ session, facts, owner: !facts.claim ? 'nobody' : facts.claim.id === owner.id ? 'us' : 'another' });

@@ -51,8 +51,12 @@ export function saveNode(node: KubeNode | undefined, old: SavedNode | undefined)
   const given = givenTo(node);
   return {
     uid,
-    labels: Object.fromEntries(Object.entries(labels).filter(([key]) => !derivedLabel.test(key) && !given.labels.includes(key))),
-    taints: node.spec?.taints?.filter((taint) => !derivedTaint.test(taint.key) && !given.taints.map(idOfTaint).includes(idOfTaint(taint))),
+    labels: Object.fromEntries(
+      Object.entries(labels).filter(([key]) => !derivedLabel.test(key) && !given.labels.includes(key)),
+    ),
+    taints: node.spec?.taints?.filter(
+      (taint) => !derivedTaint.test(taint.key) && !given.taints.map(idOfTaint).includes(idOfTaint(taint)),
+    ),
     unschedulable: old ? old.unschedulable : node.spec?.unschedulable,
   };
 }

@@ -109,7 +109,7 @@ export function statusAfter(event: HostEvent, machine: SiteMachine): SiteMachine
   const { spec, status = {} } = machine;
   switch (event.type) {
     case 'hostKey':
-      return trusting(event.key, hostOf(machine), machine);
+      return trusting(event.key, event.where, machine);
     case 'claiming':
       // A member's turn is for its change of etcd, which comes later.
       if (!isMember(spec.machine)) requireTurn(machine);

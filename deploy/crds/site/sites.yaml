@@ -153,16 +153,37 @@ spec:
                   properties:
                     port: &port { type: integer, minimum: 1, maximum: 65535, description: 'Default: 22.' }
                     user: &user { type: string, minLength: 1, description: 'Default: root. Any other needs sudo.' }
-                    secret: { <<: *name, description: 'The Secret with privateKey or password, and optionally passphrase, certificate and knownHosts.' }
+                    secret:
+                      {
+                        <<: *name,
+                        description: 'The Secret with privateKey or password, and optionally passphrase, certificate and knownHosts.',
+                      }
                     bastion: &bastion
                       type: object
                       description: A jump host, through which the machine is reached.
                       required: [address]
                       properties:
-                        address: { type: string, maxLength: 253, pattern: '^[A-Za-z0-9.:-]+$', description: A host name or an IP address alone. }
+                        address:
+                          {
+                            type: string,
+                            maxLength: 253,
+                            pattern: '^[A-Za-z0-9.:-]+$',
+                            description: A host name or an IP address alone.,
+                          }
                         port: *port
-                        user: { type: string, minLength: 1, description: "Default: the machine's. It needs no shell and no sudo." }
-                        secret: { type: string, maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$', description: "Its login and knownHosts. Default: the machine's Secret." }
+                        user:
+                          {
+                            type: string,
+                            minLength: 1,
+                            description: "Default: the machine's. It needs no shell and no sudo.",
+                          }
+                        secret:
+                          {
+                            type: string,
+                            maxLength: 253,
+                            pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$',
+                            description: "Its login and knownHosts. Default: the machine's Secret.",
+                          }
                 machines:
                   type: array
                   maxItems: 1500
@@ -203,7 +224,12 @@ spec:
                       labels: &labels
                         type: object
                         description: Kept on the Node. Those that others set stay.
-                        additionalProperties: { type: string, maxLength: 63, pattern: &labelValue '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$' }
+                        additionalProperties:
+                          {
+                            type: string,
+                            maxLength: 63,
+                            pattern: &labelValue '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$',
+                          }
                       taints: &taints
                         type: array
                         description: The Node has them from its first moment.
@@ -215,7 +241,12 @@ spec:
                           properties:
                             key: { type: string, description: A name such as gpu or example.com/gpu. }
                             value: { type: string, maxLength: 63, pattern: *labelValue, description: 'Default: none.' }
-                            effect: { type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute], description: What it does to pods that do not tolerate it. }
+                            effect:
+                              {
+                                type: string,
+                                enum: [NoSchedule, PreferNoSchedule, NoExecute],
+                                description: What it does to pods that do not tolerate it.,
+                              }
                       internalAddress: { type: string, description: "The Node's IP, if it is not the SSH address." }
                       boot:
                         type: object
@@ -241,7 +272,11 @@ spec:
                         required: [path]
                         properties:
                           path: { type: string, description: The whole path on the host. }
-                          mode: { type: string, description: 'In octal and in quotes. Default: "0644", or "0600" from a Secret.' }
+                          mode:
+                            {
+                              type: string,
+                              description: 'In octal and in quotes. Default: "0644", or "0600" from a Secret.',
+                            }
                           content: { type: string, description: 'The text itself. Give this, configMap or secret.' }
                           configMap: &keyRef
                             type: object
@@ -270,7 +305,11 @@ spec:
                       properties:
                         http: { type: string, description: The proxy's URL for plain requests. }
                         https: { type: string, description: The proxy's URL for TLS. }
-                        noProxy: { <<: *strings, description: "What is reached directly, beside the cluster's own ranges and names." }
+                        noProxy:
+                          {
+                            <<: *strings,
+                            description: "What is reached directly, beside the cluster's own ranges and names.",
+                          }
                         secret: { type: string, description: A Secret with username and password. }
                     registries:
                       type: array
@@ -284,9 +323,23 @@ spec:
                         properties:
                           host: { type: string, description: 'HOST[:PORT] as images name it, such as docker.io.' }
                           mirrors: { <<: *strings, description: 'URLs that are tried first, in order.' }
-                          secret: { type: string, description: 'A Secret with username and password, or ca.crt, or all three. It is for the mirrors, or for the host if there are none.' }
-                    selinux: { type: string, enum: [Permissive], description: 'Sets that mode, now and at boot. Default: it is left as it is.' }
-                    firewalld: { type: string, enum: [Open], description: "Opens Kubernetes' ports and ranges. Default: it is left as it is." }
+                          secret:
+                            {
+                              type: string,
+                              description: 'A Secret with username and password, or ca.crt, or all three. It is for the mirrors, or for the host if there are none.',
+                            }
+                    selinux:
+                      {
+                        type: string,
+                        enum: [Permissive],
+                        description: 'Sets that mode, now and at boot. Default: it is left as it is.',
+                      }
+                    firewalld:
+                      {
+                        type: string,
+                        enum: [Open],
+                        description: "Opens Kubernetes' ports and ranges. Default: it is left as it is.",
+                      }
                     ignoreChecks:
                       type: array
                       description: What the check before a join passes over.
