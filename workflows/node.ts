@@ -27,6 +27,12 @@ export function provisionNode(input: NodeInput): Promise<NodeResult> {
         return { state: 'Deleted' };
       }
       if (host.goal === 'provision') await provisioner.provision(run, host);
+      if (host.inPlace === 'asked') {
+        await run.step('Stage the new programs', steps.stageKubernetes, host);
+        await run.step('Drain the Node', steps.drainInstance, host);
+        await run.step('Upgrade the kubelet', steps.upgradeKubelet, host);
+      }
+      if (host.inPlace) await run.step('Uncordon the Node', steps.uncordonInstance, host);
       const node = await run.keepTrying(() => run.step('Check the Node', steps.checkNode, host));
       return { state: 'Ready', node, warnings: provisioner.warnings };
     },

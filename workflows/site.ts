@@ -91,7 +91,12 @@ async function prepare(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
     await condition(() => groundwork.hasCluster === true);
   }
   const backUp = (): Promise<void> => patiently(() => run.step('Back etcd up', steps.backUpSite, site));
-  await Promise.all([site.hasBackups && backUp(), install(run, site, groundwork, patiently)]);
+  const inspect = (): Promise<void> => patiently(() => run.step('Look for changes by hand', steps.inspectHosts, site));
+  await Promise.all([
+    site.hasBackups && backUp(),
+    site.isCheck && inspect(),
+    install(run, site, groundwork, patiently),
+  ]);
   groundwork.contentDone = true;
 }
 

@@ -6,6 +6,7 @@ import { hashOf } from '../../clients/hash.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
+import { WRITTEN } from '../host/files.js';
 import { RECORD } from '../host/record.js';
 import { withClusterOf } from '../site/control-plane.js';
 import type { HostStep } from '../site/machine/checks.js';
@@ -39,7 +40,7 @@ export async function refuseHandWork(step: HostStep, machine: SiteMachine, sessi
       case $name in
         etcd.yaml | kube-apiserver.yaml | kube-controller-manager.yaml | kube-scheduler.yaml)
           [ ! -e ${COPIES}/"$name" ] || [ "$(cat "$name")" = "$(cat ${COPIES}/"$name")" ] || echo "changed $name" ;;
-        *) [ ! -e "$name" ] || echo "added $name" ;;
+        *) [ ! -e "$name" ] || [ -e ${WRITTEN + MANIFESTS}/"$name" ] || echo "added $name" ;;
       esac
     done`;
   const found = [...(await session.run('look for changes by hand', script)).matchAll(/^(changed|added) (.*)$/gm)];

@@ -4,6 +4,7 @@ import { jobFolder, lastJobNumber, readJobFile, runJob } from '../../clients/ssh
 import { SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { hasFile, uploadBytes } from '../../clients/ssh/upload.js';
+import { REWRITE_KUBERNETES_FILES } from '../host/files.js';
 import { criSocketOf } from '../host/plan/containerd.js';
 import { joinFailure } from '../host/plan/join-report.js';
 import { JOIN_BEGINS, JOIN_LABEL, LEDGER } from '../host/plan/join-script.js';
@@ -125,5 +126,5 @@ async function failureOf(session: Session, attempt: number, code: number): Promi
 /** Only for a host that is no member of etcd. Without its kubeconfigs, the reset asks no cluster and changes none. */
 export async function resetKubeadm(session: Session, criSocket: string): Promise<void> {
   const script = sh`rm -f /etc/kubernetes/*.conf; kubeadm reset -f --cri-socket ${criSocket}; rm -rf ${ETCD_DATA}/member`;
-  await session.within(SLOW_SEC).run('undo the last attempt to join', script);
+  await session.within(SLOW_SEC).run('undo the last attempt to join', `${script}\n${REWRITE_KUBERNETES_FILES}`);
 }

@@ -3,7 +3,8 @@ import ipaddr from 'ipaddr.js';
 import { blocked } from '../../api/problem.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { installSettings, weWrote } from '../host/files.js';
-import { installPackages, KEEPALIVED_CONFIG, type Installation } from '../host/install.js';
+import { installPackages, KEEPALIVED_CONFIG } from '../host/install.js';
+import type { Installation } from '../host/programs.js';
 import { ask } from '../host/record.js';
 import type { Session } from '../../clients/ssh/session.js';
 import { API_PORT } from './settings.js';
@@ -50,7 +51,7 @@ vrrp_instance kubernetes {
 
 /** Installs and configures it, and starts nothing. */
 export async function prepareVirtualIP(
-  host: Omit<Installation, 'deliver'>,
+  host: Pick<Installation, 'session' | 'spec' | 'facts'>,
   virtualIP: string,
   address: string,
 ): Promise<void> {

@@ -1,14 +1,17 @@
 import { readJobFile, runRepeatableJob, stopJobs } from '../../clients/ssh/jobs.js';
 import { commandFailed, SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
+import { CONTAINERD_CONFIG } from './plan/containerd.js';
+import { CLOSE_FIREWALL, FIREWALL_SERVICE, RELOAD_FIREWALL } from './plan/firewall.js';
 import { JOIN_LABEL, LEDGER } from './plan/join-script.js';
+import { KUBELET_UNIT_PATH } from './plan/kubelet.js';
 import { ISO_FOLDER, UNMOUNT_ISO } from './plan/packages.js';
 import { withoutOurEdits } from './plan/system-files.js';
 import { editFile, RESTORE_SETTINGS, weWrote } from './files.js';
-import { CONTAINERD_CONFIG, KEEPALIVED_CONFIG, KUBELET_UNIT_PATH } from './install.js';
+import { KEEPALIVED_CONFIG } from './install.js';
 import { OLD_HOST_NAME, setHostName } from './os.js';
 import { CLAIM, FILES_BEFORE, RECORD, SHARED_FOLDERS } from './record.js';
-import { STAGED } from './upgrade.js';
+import { STAGED } from './programs.js';
 
 export interface CleanOptions {
   criSocket: string;
@@ -62,9 +65,13 @@ const REMOVE_NEW_FILES = sh`
     if [ -d "$path" ] && [ ! -L "$path" ]; then rmdir "$path" || true; else rm -f "$path"; fi
   done`;
 
+const REMOVE_EMPTY_FOLDERS = `
+  find /etc/containerd /etc/slipway /etc/systemd/system/*.d -depth -type d -empty -delete 2>/dev/null || true
+  rmdir /var/lib/calico 2>/dev/null || true`;
+
 /** Undoes what we and Kubernetes made. Programs and packages stay. The claim goes last, so a retry finds the host ours. */
 export async function clean(session: Session, options: CleanOptions): Promise<void> {
-  for (const name of ['join', 'member', 'configure', 'renew', 'packages', 'upgrade'])
+  for (const name of ['hook', 'join', 'member', 'configure', 'renew', 'packages', 'upgrade'])
     await stopJobs(session, `${name}-*`);
   const { key, code } = await runRepeatableJob(session, 'clean', 1200, cleanScript(options));
   if (code !== 0) throw commandFailed('clean up', session.where, code, await readJobFile(session, key, 'log'));
@@ -95,9 +102,12 @@ function cleanScript({ criSocket, adopted }: CleanOptions): string {
     fi
     if ${weWrote(CONTAINERD_CONFIG)}; then ${disable('containerd')}; fi
     ${adopted ? sh`rm -rf ${kubeKeys}` : ''}
+    opened=
+    if ${weWrote(FIREWALL_SERVICE)}; then opened=yes; ${CLOSE_FIREWALL}; fi
     ${REMOVE_NEW_FILES}
     ${RESTORE_SETTINGS}
-    rmdir ${KUBELET_UNIT_PATH}.d /var/lib/calico /etc/containerd 2>/dev/null || true
+    ${REMOVE_EMPTY_FOLDERS}
+    if [ -n "$opened" ]; then ${RELOAD_FIREWALL}; fi
     systemctl daemon-reload
     ${UNMOUNT_ISO}
     rm -rf --one-file-system ${ISO_FOLDER} ${STAGED}

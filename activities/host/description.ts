@@ -8,6 +8,8 @@ import { nameOfAddress, type SshAddress, type SshLogin } from '../../clients/ssh
 import { trustedKeys, type HostKey } from '../../clients/ssh/host-keys.js';
 import { decodeText } from '../../clients/yaml.js';
 import type { CloudConfig } from './plan/cloud-config.js';
+import type { Supplies } from './plan/settings.js';
+import type { Upgrade } from './upgrade.js';
 
 /** Enough to reach a host and to clean it. It holds secrets, so it never leaves an activity. */
 export interface HostAccess {
@@ -24,6 +26,12 @@ export interface HostDescription extends HostAccess {
   taints?: Taint[];
   /** Default: a join configuration with a token that is minted at join time. */
   cloudConfig?: CloudConfig;
+  /** Reads what the spec refers to. Default: it refers to nothing. */
+  supplies?: () => Promise<Supplies>;
+  /** Default: Kubernetes' version alone. */
+  upgrade?: Upgrade;
+  /** KubeKey's controller provisioned the host, so it has no claim. */
+  adopted?: boolean;
 }
 
 export function parseHostSpec(given: GivenHostSpec, what: string): HostSpec {

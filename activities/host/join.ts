@@ -11,6 +11,7 @@ import type { CloudConfig } from './plan/cloud-config.js';
 import { criSocketOf } from './plan/containerd.js';
 import { failedSteps, hasJoined, joinFailure } from './plan/join-report.js';
 import { BOOT_ID, JOIN_LABEL, LEDGER, parseLedger, planJoin, type LedgerEntry } from './plan/join-script.js';
+import { REWRITE_KUBERNETES_FILES } from './files.js';
 import { prepareOs } from './os.js';
 import { KUBELET_CONF } from './record.js';
 
@@ -102,7 +103,8 @@ async function recover(session: Session, spec: HostSpec, ledger: LedgerEntry[], 
 
   if (await holds(sh`[ -e ${KUBELET_CONF} ] || [ -e ${BOOTSTRAP_CONF} ] || [ -e /etc/kubernetes/pki/ca.crt ]`)) {
     // Without kubelet.conf, the reset does not wait for a cluster that never let the host in.
-    const reset = sh`rm -f ${KUBELET_CONF}; kubeadm reset -f --cri-socket ${criSocketOf(spec)}`;
+    const reset =
+      sh`rm -f ${KUBELET_CONF}; kubeadm reset -f --cri-socket ${criSocketOf(spec)}\n` + REWRITE_KUBERNETES_FILES;
     await session.within(SLOW_SEC).run('undo the last attempt to join', beforeJob(key, reset));
   }
   return false;

@@ -50,20 +50,23 @@ export function complaintsOf({ status }: KubeNode): string[] {
 export async function clearNodeName(kube: Kube, spec: HostSpec, machineId: string): Promise<void> {
   const node = await kube.get(nodes, { name: spec.name });
   if (!node) return;
-  const addresses = (node.status?.addresses ?? []).map(({ address }) => address);
+  if (isOfHost(node, spec, machineId)) await kube.delete(nodes, node.metadata, { uid: node.metadata.uid });
+  const namesake = namesakeIn(node, spec, machineId);
+  if (namesake === undefined) return;
+  throw blocked('NodeNameTaken', `The cluster has a Ready Node named ${spec.name} on another machine (${namesake})`, {
+    fix: 'Give this host another name, or remove that Node.',
+  });
+}
+
+/** The address of a Node of the host's name, if that is Ready and another machine's. */
+export function namesakeIn(node: KubeNode | undefined, spec: HostSpec, machineId: string): string | undefined {
+  if (!node || isOfHost(node, spec, machineId) || readinessOf(node) !== 'True') return undefined;
+  return node.status?.addresses?.[0]?.address ?? 'of no known address';
+}
+
+/** Cloned machines can share an ID, so it counts only where there is no address to compare. */
+function isOfHost({ status }: KubeNode, spec: HostSpec, machineId: string): boolean {
   const own = nodeAddresses(spec);
-  // Cloned machines can share an ID, so it counts only where there is no address to compare.
-  const isSameHost =
-    own.length > 0 ? own.some((ip) => addresses.includes(ip)) : node.status?.nodeInfo?.machineID === machineId;
-  if (isSameHost) {
-    await kube.delete(nodes, node.metadata, { uid: node.metadata.uid });
-  } else if (readinessOf(node) === 'True') {
-    throw blocked(
-      'NodeNameTaken',
-      `The cluster has a Ready Node named ${spec.name} on another machine (${addresses[0]})`,
-      {
-        fix: 'Give this host another name, or remove that Node.',
-      },
-    );
-  }
+  if (own.length === 0) return status?.nodeInfo?.machineID === machineId;
+  return status?.addresses?.some(({ address }) => own.includes(address)) ?? false;
 }

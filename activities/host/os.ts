@@ -1,7 +1,15 @@
 import type { HostSpec } from '../../api/node/host.js';
 import { SLOW_SEC, type Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
-import { fstabWithoutSwap, hostsFileFor, MODULES, SYSCTLS_TO_READ, wantedSysctls } from './plan/system-files.js';
+import {
+  fstabWithoutSwap,
+  hostsFileFor,
+  LIST_SWAP_UNITS,
+  MODULES,
+  swapDropIns,
+  SYSCTLS_TO_READ,
+  wantedSysctls,
+} from './plan/system-files.js';
 import { editFile, installSettings } from './files.js';
 import { ask, RECORD } from './record.js';
 
@@ -11,21 +19,25 @@ const FOLDERS = [
   '/usr/local/bin',
   '/etc/kubernetes/pki',
   '/etc/kubernetes/manifests',
-  '/usr/libexec/kubernetes/kubelet-plugins/volume/exec',
   '/var/lib/calico',
   '/etc/cni/net.d',
   '/opt/cni/bin',
 ];
 
+/** The kubelet does without it where /usr is read-only. */
+const VOLUME_PLUGINS = '/usr/libexec/kubernetes/kubelet-plugins/volume/exec';
+
 /** Names the host, turns swap off and sets up the kernel, now and at boot. Returns warnings. */
 export async function prepareOs(session: Session, spec: HostSpec): Promise<string[]> {
   await editFile(session, '/etc/hosts', (text) => hostsFileFor(text, spec));
   await editFile(session, '/etc/fstab', fstabWithoutSwap);
+  for (const [path, content] of swapDropIns(await session.run('look for swap', LIST_SWAP_UNITS)))
+    await installSettings(session, path, content);
   await session.run(
     'set the host name',
     sh`[ -s ${OLD_HOST_NAME} ] || uname -n >${OLD_HOST_NAME}\n` + setHostName(sh`${spec.name}`),
   );
-  await session.run('make the folders', sh`umask 022; mkdir -p ${FOLDERS}`);
+  await session.run('make the folders', sh`umask 022; mkdir -p ${FOLDERS}; mkdir -p ${VOLUME_PLUGINS} || true`);
 
   const readSysctls = sh`for key in ${SYSCTLS_TO_READ}; do echo "$key=$(cat "/proc/sys/$(echo "$key" | tr . /)")"; done`;
   const sysctls = Object.entries(wantedSysctls(await ask(session, 'read kernel settings', readSysctls)));

@@ -1,34 +1,25 @@
-/** The steps of the node lifecycle, as plain functions. Each opens one SSH connection, and can be run again. */
+/** The steps from a blank host to a Node, as plain functions. Each opens one SSH connection, and can be run again. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { installPhases, type InstallPhase } from '../../api/node/host.js';
-import type { HostNeeds, NodeHealth, RemainingWork, SeenHost } from '../../api/node/index.js';
-import { blocked, fault, isProblem, waiting } from '../../api/problem.js';
-import { Kube } from '../../clients/kubernetes/index.js';
+import { installPhases, type HostSpec, type InstallPhase } from '../../api/node/host.js';
+import type { NodeHealth, RemainingWork } from '../../api/node/index.js';
+import { isProblem, waiting, type Problem } from '../../api/problem.js';
+import type { Kube } from '../../clients/kubernetes/index.js';
 import type { Session } from '../../clients/ssh/session.js';
-import { withHost, type Ssh } from './connect.js';
-import { rebootOnce } from './reboot.js';
-import { stage, upgrade } from './upgrade.js';
-import type { HostAccess, HostDescription } from './description.js';
-import type { Downloader } from './downloader.js';
-import { clean } from './clean.js';
-import { downloadsFor, installBinaries, installPackages, installRuntime, type Installation } from './install.js';
+import { refuseUnfit } from './check.js';
+import type { HostDescription } from './description.js';
+import { installBinaries, installPackages, installRuntime } from './install.js';
 import { chooseAttempt, runAttempt, type JoinEnd } from './join.js';
-import { prepareOs } from './os.js';
-import { claim, claimedByAnother, finishedPhases, markFinished, readFacts, type HostFacts } from './record.js';
 import { clearNodeName, complaintsOf, findNode, healthOf } from './kube-node.js';
+import { readNetwork } from './network.js';
+import { prepareOs } from './os.js';
 import { tokenIdOf, type CloudConfig } from './plan/cloud-config.js';
 import { cloudConfigFor } from './plan/join-config.js';
-import type { NodeSource, TargetCluster } from './source.js';
+import { hasSettings } from './plan/settings.js';
+import type { Installation } from './programs.js';
+import { claim, finishedPhases, markFinished, readFacts, RECORD, revisionOn, type HostFacts } from './record.js';
+import { planSettings, restartIfDue, writeSettings } from './settings.js';
+import { connect, inCluster, installing, onClaimedHost, type Step } from './step.js';
 import { checkToken, mintToken, revokeToken } from './tokens.js';
-
-export interface Step {
-  source: NodeSource;
-  downloader: Downloader;
-  ssh: Ssh;
-  host: SeenHost;
-  signal: AbortSignal;
-  note(this: void, text: string): void;
-}
 
 /** A new Node turns Ready within seconds. Longer waits are the workflow's. */
 const NODE_WAIT_MS = 15_000;
@@ -36,24 +27,79 @@ const NODE_WAIT_MS = 15_000;
 const CLUSTER_WAIT_MS = 15_000;
 
 const installers: Record<InstallPhase, (installation: Installation) => Promise<string[] | void>> = {
-  os: ({ session, spec }) => prepareOs(session, spec),
-  packages: installPackages,
+  os: async ({ session, spec, facts }) => [...(await prepareOs(session, spec)), ...warningsOfGuards(spec, facts)],
+  packages: (installation) => installPackages(installation),
   binaries: installBinaries,
   runtime: installRuntime,
 };
 
+function warningsOfGuards({ selinux, firewalld }: HostSpec, { guards }: HostFacts): string[] {
+  return [
+    ...(guards.selinux && !selinux ? ['SELinux is enforcing, which many network plugins do not bear'] : []),
+    ...(guards.firewalld && !firewalld ? ["firewalld runs, and must let Kubernetes' ports and ranges through"] : []),
+  ];
+}
+
+/** Changes nothing on a host that it refuses. */
 export async function claimHost(step: Step): Promise<RemainingWork> {
   const { source, host, signal } = step;
   const description = await source.describe(host, signal);
   const { owner, spec } = description;
   return connect(step, description, async (session) => {
+    const found = await readFacts(session);
+    if (!found.claim) await Promise.all([checkHost(step, session, spec, found), description.supplies?.()]);
     await source.record(host, { type: 'claiming' }, signal);
-    const facts = await claim(session, owner, spec);
+    const facts = await claim(session, owner, found);
     const finished = finishedPhases(facts, spec);
-    await source.record(host, { type: 'progress', finished, machineId: facts.machineId }, signal);
+    const progress = { finished, machineId: facts.machineId, revision: revisionOn(facts) };
+    await source.record(host, { type: 'progress', ...progress }, signal);
     const isDue = (phase: InstallPhase): boolean => phase !== 'packages' || spec.repository.iso !== undefined;
     const phases = installPhases.filter((phase) => isDue(phase) && !finished.includes(phase));
-    return { phases, joinAttempt: await chooseAttempt(session) };
+    const hadSettings = facts.hasSettings && spec.revision !== undefined;
+    const settings = !finished.includes('join') && (hasSettings(spec) || hadSettings);
+    return { settings, phases, joinAttempt: await chooseAttempt(session) };
+  }).catch((error: unknown) => {
+    if (!isProblem(error, 'SudoRefused')) throw error;
+    return refuseWithoutRoot(step, error);
+  });
+}
+
+async function checkHost(
+  step: Step,
+  session: Session,
+  spec: HostSpec,
+  facts: HostFacts,
+  refusal?: Problem,
+): Promise<void> {
+  const surroundings = await step.source.surroundings?.(step.host, facts.machineId, step.signal);
+  const cgroupDriver = (): Promise<string | undefined> =>
+    inCluster(step, async (kube) => (await readNetwork(kube)).cgroupDriver).catch((error: unknown) => {
+      if (!isProblem(error)) throw error;
+      return undefined;
+    });
+  const message = `does not let the user become root: ${refusal?.facts.message.split(': ').at(-1)}`;
+  const flaws = refusal && [{ ...refusal.facts, message }];
+  await refuseUnfit(session, { spec, facts, surroundings, cgroupDriver, flaws });
+}
+
+/** Most of the check needs no root, so the rest of what is wrong can be said along with that. */
+async function refuseWithoutRoot(step: Step, refusal: Problem): Promise<never> {
+  // Anew, as the host's key may have been recorded meanwhile.
+  const { owner, login, spec } = await step.source.describe(step.host, step.signal);
+  await connect(step, { owner, login: { ...login, withoutRoot: true } }, async (session) => {
+    const isClaimed = await session.run('look for a claim', `[ ! -d ${RECORD} ] || echo yes`);
+    if (!isClaimed) await checkHost(step, session, spec, await readFacts(session), refusal);
+  });
+  throw refusal;
+}
+
+/** Before anything is installed, since packages and hooks may need the files and the proxy. */
+export function writeHostSettings(step: Step): Promise<void> {
+  return installing(step, async (installation) => {
+    const { session, spec, facts } = installation;
+    if (finishedPhases(facts, spec).includes('join')) return;
+    await writeSettings(installation, await planSettings(installation));
+    await restartIfDue(session, ['containerd', 'kubelet']);
   });
 }
 
@@ -69,35 +115,6 @@ export function install(step: Step, phase: InstallPhase): Promise<string[]> {
     }
     await source.record(host, { type: 'progress', finished: finishedPhases(await readFacts(session), spec) }, signal);
     return warnings;
-  });
-}
-
-/** Proves that all that a join needs can be downloaded, before the host is reset for one. */
-export async function fetchDownloads(
-  { source, downloader, host, signal, note }: Step,
-  needs: HostNeeds,
-): Promise<void> {
-  for (const download of downloadsFor((await source.describe(host, signal)).spec, needs)) {
-    note(`Fetching ${download.title}`);
-    await downloader.prefetch(download, signal);
-  }
-}
-
-export function stageKubernetes(step: Step): Promise<void> {
-  return installing(step, stage);
-}
-
-export async function upgradeKubelet(step: Step): Promise<void> {
-  await permit(step, 'upgrade');
-  return installing(step, upgrade);
-}
-
-export async function rebootHost(step: Step, id: string): Promise<void> {
-  await permit(step, 'reboot');
-  const description = await step.source.describe(step.host, step.signal);
-  await connect(step, description, async (session) => {
-    // One that runs from memory comes back without an owner.
-    if ((await readFacts(session)).claim?.id === description.owner.id) await rebootOnce(session, id);
   });
 }
 
@@ -188,65 +205,4 @@ export function checkNode(step: Step): Promise<NodeHealth> {
     await source.record(host, { type: 'ready', node, healthy: !complaints }, signal);
     return healthOf(node);
   });
-}
-
-export async function cleanHost(step: Step): Promise<void> {
-  const { source, host, signal } = step;
-  await source.record(host, { type: 'cleaning' }, signal);
-  const access = await source.access(host, signal);
-  if (access) {
-    await connect(step, access, async (session) => {
-      const facts = await readFacts(session);
-      const isOurs = facts.claim ? facts.claim.id === access.owner.id : access.adopted;
-      if (isOurs) await clean(session, access);
-    });
-  }
-  await source.record(host, { type: 'released' }, signal);
-}
-
-/** Whoever can schedule a step must get no more from it than the stored objects ask for. */
-async function permit({ source, host, signal }: Step, action: 'upgrade' | 'reboot'): Promise<void> {
-  if (!source.permit) throw blocked('Unsupported', `This kind of host has no ${action}`);
-  await source.permit(host, action, signal);
-}
-
-function connect<T>(step: Step, { login }: HostAccess, work: (session: Session) => Promise<T>): Promise<T> {
-  const { source, host, ssh, signal } = step;
-  return withHost(
-    { ssh, login, signal, trust: (key, where) => source.record(host, { type: 'hostKey', key, where }, signal) },
-    work,
-  );
-}
-
-function installing<T>(step: Step, work: (installation: Installation) => Promise<T>): Promise<T> {
-  return onClaimedHost(step, (session, { spec }, facts) => {
-    const deliver: Installation['deliver'] = (download, to) => {
-      step.note(`Sending ${download.title}`);
-      return step.downloader.deliver(session, download, to, step.signal);
-    };
-    return work({ session, spec, facts, deliver });
-  });
-}
-
-async function onClaimedHost<T>(
-  step: Step,
-  work: (session: Session, description: HostDescription, facts: HostFacts) => Promise<T>,
-): Promise<T> {
-  const description = await step.source.describe(step.host, step.signal);
-  return connect(step, description, async (session) => {
-    const facts = await readFacts(session);
-    if (!facts.claim) throw fault('Superseded', `${session.where} has come back blank, so the work begins again`);
-    if (facts.claim.id !== description.owner.id) throw claimedByAnother(session.where, facts);
-    return work(session, description, facts);
-  });
-}
-
-async function inCluster<T>(step: Step, work: (kube: Kube, cluster: TargetCluster) => Promise<T>): Promise<T> {
-  const cluster = await step.source.cluster(step.host, step.signal);
-  const kube = Kube.of(cluster.context);
-  try {
-    return await work(kube.within(step.signal), cluster);
-  } finally {
-    await kube.close();
-  }
 }

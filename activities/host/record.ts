@@ -11,6 +11,8 @@ export const RECORD = '/var/lib/slipway';
 export const CLAIM = `${RECORD}/claim`;
 /** The files that were in Kubernetes' folders when the host was claimed. */
 export const FILES_BEFORE = `${RECORD}/files-before`;
+/** The paths that follow from the settings, and go with them. */
+export const MANAGED = `${RECORD}/managed`;
 export const KUBELET_CONF = '/etc/kubernetes/kubelet.conf';
 export const SHARED_FOLDERS = ['/etc/kubernetes', '/etc/cni', '/etc/flannel', '/etc/kubekey'];
 
@@ -21,6 +23,10 @@ export interface HostFacts {
   arch: string;
   os: OperatingSystem;
   machineId: string;
+  /** What would keep a node from working, unless it has been seen to. */
+  guards: { selinux: boolean; firewalld: boolean };
+  /** Files have been written for its settings. */
+  hasSettings: boolean;
   hasSystemd: boolean;
   hasKubeletConf: boolean;
   inUserNamespace: boolean;
@@ -34,6 +40,9 @@ const READ_FACTS = sh`
   echo "arch=$(uname -m)"
   echo "machineId=$(cat /etc/machine-id 2>/dev/null)"
   echo uids=$(cat /proc/self/uid_map 2>/dev/null)
+  ! grep -qs 1 /sys/fs/selinux/enforce || echo selinux=yes
+  [ ! -L /run/systemd/units/invocation:firewalld.service ] || echo firewalld=yes
+  [ ! -e ${MANAGED} ] || echo settings=yes
   [ ! -d /run/systemd/system ] || echo systemd=yes
   [ ! -e ${KUBELET_CONF} ] || echo kubeletConf=yes
   [ ! -e /etc/os-release ] || . /etc/os-release
@@ -55,17 +64,18 @@ export async function readFacts(session: Session): Promise<HostFacts> {
     arch: ARCHITECTURES[answers.arch ?? ''] ?? answers.arch ?? '',
     os: { id: answers.osId ?? '', version: answers.osVersion ?? '' },
     machineId: answers.machineId ?? '',
+    guards: { selinux: 'selinux' in answers, firewalld: 'firewalld' in answers },
+    hasSettings: 'settings' in answers,
     hasSystemd: 'systemd' in answers,
     hasKubeletConf: 'kubeletConf' in answers,
     inUserNamespace: Boolean(answers.uids) && answers.uids !== '0 0 4294967295',
   };
 }
 
-/** Makes the host the owner's, or says whose it is. Changes nothing on a host that it refuses. */
-export async function claim(session: Session, owner: HostAccess['owner'], spec: HostSpec): Promise<HostFacts> {
-  let facts = await readFacts(session);
+/** Makes the host the owner's, or says whose it is. */
+export async function claim(session: Session, owner: HostAccess['owner'], found: HostFacts): Promise<HostFacts> {
+  let facts = found;
   if (facts.claim === undefined) {
-    refuseUnfit(session.where, facts, spec);
     // A link is made whole or not at all, so of two owners that race only one wins.
     const script = sh`
       mkdir -p ${RECORD}
@@ -90,22 +100,6 @@ export function claimedByAnother(where: string, facts: HostFacts): Problem {
   });
 }
 
-export function refuseUnfit(where: string, facts: HostFacts, spec: HostSpec): void {
-  if (facts.hasKubeletConf) {
-    throw blocked('HostInUse', `${where} is a node of another cluster: it has a ${KUBELET_CONF} that is not ours`, {
-      fix: 'Correct the address, or remove the host from that cluster and run "kubeadm reset" on it.',
-    });
-  }
-  if (!facts.hasSystemd) {
-    throw blocked('Unsupported', `${where} does not run systemd`, { fix: 'Use a Linux system that does.' });
-  }
-  if (spec.arch !== undefined && spec.arch !== facts.arch) {
-    throw blocked('WrongArchitecture', `${where} is ${facts.arch}, but arch says ${spec.arch}`, {
-      fix: 'Correct arch, or leave it out.',
-    });
-  }
-}
-
 /** A phase is done again if what it installs has changed. Once the host has joined, nothing is. */
 export function finishedPhases({ marks }: HostFacts, spec: HostSpec): Phase[] {
   if (marks.includes(markOf('join', spec))) return [...installPhases, 'join'];
@@ -114,15 +108,30 @@ export function finishedPhases({ marks }: HostFacts, spec: HostSpec): Phase[] {
   return installPhases.filter((phase) => marks.includes(markOf(standsFor(phase), spec)));
 }
 
+/** With just these settings, whether or not the host has joined since. */
+export function isFinished({ marks }: HostFacts, phase: Phase, spec: HostSpec): boolean {
+  return marks.includes(markOf(phase, spec));
+}
+
+/** That of the settings which the host was last given whole. */
+export function revisionOn({ marks }: HostFacts): string | undefined {
+  return marks.find((mark) => mark.startsWith('revision-'))?.slice('revision-'.length);
+}
+
+/** A script. */
+export function noteRevision({ revision }: HostSpec): string {
+  return revision ? sh`echo ${`revision-${revision}`} >${RECORD}/done/revision` : '';
+}
+
 /** The mark is written only after the phase's work is on the disk. */
 export async function markFinished(session: Session, phase: Phase, spec: HostSpec): Promise<void> {
+  const before =
+    sh`rm -rf ${RECORD}/downloads; mkdir -p ${RECORD}/done\n` + (phase === 'join' ? noteRevision(spec) : '');
   const script = sh`
-    rm -rf ${RECORD}/downloads
-    mkdir -p ${RECORD}/done
     sync
     echo ${markOf(phase, spec)} >${RECORD}/done/${phase}
     sync ${RECORD}/done/${phase} ${RECORD}/done`;
-  await session.within(SLOW_SEC).run('record the progress', script);
+  await session.within(SLOW_SEC).run('record the progress', before + script);
 }
 
 function markOf(phase: Phase, spec: HostSpec): string {

@@ -1,4 +1,4 @@
-import type { Phase } from '../../api/node/host.js';
+import type { HookName, Phase } from '../../api/node/host.js';
 import type { KubeNode } from '../../api/node/objects.js';
 import type { NodeInput, SeenHost } from '../../api/node/index.js';
 import type { ProblemFacts } from '../../api/problem.js';
@@ -6,6 +6,8 @@ import type { KubeContext } from '../../clients/kubernetes/index.js';
 import type { HostKey } from '../../clients/ssh/host-keys.js';
 import type { HostAccess, HostDescription } from './description.js';
 import type { CleanOptions } from './clean.js';
+import type { Hook } from './hooks.js';
+import type { Surroundings } from './plan/fitness.js';
 
 /**
  * Where hosts are described, and where what happens to them is written down. The steps know nothing else of the object
@@ -23,8 +25,20 @@ export interface NodeSource {
   cluster(host: SeenHost, signal: AbortSignal): Promise<TargetCluster>;
   /** Throws unless the object asks for this just now. A source that has no such operations leaves it out. */
   permit?(host: SeenHost, action: 'upgrade' | 'reboot', signal: AbortSignal): Promise<void>;
+  /** For the check before a host is claimed. What cannot be found out just now is left out. */
+  surroundings?(host: SeenHost, machineId: string, signal: AbortSignal): Promise<Surroundings>;
+  /** Throws unless the object asks for it just now. Undefined if the host is to be left alone. */
+  hook?(host: SeenHost, name: HookName, signal: AbortSignal): Promise<(HostAccess & Hook) | undefined>;
+  /** For hosts that no planner admits: throws until it is this one's turn. Undefined if no upgrade is asked for. */
+  awaitTurn?(host: SeenHost, signal: AbortSignal): Promise<Turn | undefined>;
   /** May be told the same thing more than once. */
   record(host: SeenHost, event: HostEvent, signal: AbortSignal): Promise<void>;
+}
+
+export interface Turn {
+  version: string;
+  drains: boolean;
+  isControlPlane: boolean;
 }
 
 export interface TargetCluster {
@@ -45,12 +59,17 @@ export type HostEvent =
   /** The login works, and the first change to the host comes next. From now on it needs cleaning. */
   | { type: 'claiming' }
   /** All the phases that the host has finished. The list shrinks if the host comes back blank. */
-  | { type: 'progress'; finished: Phase[]; machineId?: string }
+  | { type: 'progress'; finished: Phase[]; machineId?: string; revision?: string }
   | { type: 'joined'; failedCommands: string[] }
   /** The last event of a pass that succeeds. */
   | { type: 'ready'; node: KubeNode; healthy: boolean }
   /** The Node exists, and the run goes on waiting for its health. A `problem` follows. */
   | { type: 'registered'; node: KubeNode }
+  /** The programs of an upgrade are on the host. */
+  | { type: 'staged' }
+  /** For a source with `awaitTurn`: the host is out of service from now, or is back with the new version. */
+  | { type: 'upgrading' }
+  | { type: 'upgraded'; node: KubeNode }
   | { type: 'cleaning' }
   /** The host is no longer ours. Its Node is neither drained nor deleted: that is up to the source. */
   | { type: 'released' }

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Phase } from '../../api/node/host.js';
 import type { InstanceCondition, InstanceStatus, KubeNode } from '../../api/node/objects.js';
 import { explain, type ProblemFacts } from '../../api/problem.js';
+import { bareVersion } from '../host/kube-node.js';
 import type { HostEvent } from '../host/source.js';
 
 type Wanted = Omit<InstanceCondition, 'lastTransitionTime'>;
@@ -20,6 +21,8 @@ const IN_READY: string[] = PHASES.filter(({ phase }) => phase !== 'packages').ma
 const DELETING = 'InstanceDeletingBootstrapped';
 const NODE_HEALTHY = 'NodeHealthy';
 const UPGRADED = 'KKInstanceInPlaceUpgraded';
+const STAGED = 'KKInstanceInPlaceUpgradeBinaries';
+const UPGRADING = 'InPlaceUpgrading';
 /** Ours. A True condition has no message, so a command that fails beside a good join needs a condition of its own. */
 export const COMMANDS_SUCCEEDED = 'BootstrapCommandsSucceeded';
 
@@ -56,18 +59,42 @@ export function finishedIn(status: InstanceStatus | undefined): Phase[] {
   return PHASES.filter(({ type }) => holds(type)).map(({ phase }) => phase);
 }
 
-/** The status after an event. Conditions that others wrote stay, and a time moves only when its condition changes. */
-export function statusAfter(status: InstanceStatus, event: HostEvent, deleting: boolean, now: string): InstanceStatus {
-  const { conditions: wanted, ...fields } = changeFor(status, event, deleting);
+export function isUpgrading(status: InstanceStatus | undefined): boolean {
+  return status?.instanceState === UPGRADING;
+}
+
+/** As its kubelet's, when its Node was last looked at. */
+export function reports(status: InstanceStatus | undefined, version: string): boolean {
+  return bareVersion(status?.nodeInfo?.kubeletVersion ?? '') === bareVersion(version);
+}
+
+export function hasUpgradedTo(version: string, status: InstanceStatus | undefined): boolean {
+  return reports(status, version) && conditionIn(status, UPGRADED)?.status === 'True';
+}
+
+/**
+ * The status after an event. Conditions that others wrote stay, and a time moves only when its condition changes.
+ * `upgrade` is the version of an in-place upgrade that is asked for.
+ */
+export function statusAfter(
+  status: InstanceStatus,
+  event: HostEvent,
+  deleting: boolean,
+  now: string,
+  upgrade?: string,
+): InstanceStatus {
+  const { conditions: wanted, ...fields } =
+    event.type === 'problem' && upgrade !== undefined && !hasUpgradedTo(upgrade, status)
+      ? { conditions: upgradeProblems(status, event.problem) }
+      : changeFor(status, event, deleting);
   const all = new Map((status.conditions ?? []).map((condition) => [condition.type, condition]));
   const set = (next: Wanted): void => {
     const { lastTransitionTime: _, ...old } = all.get(next.type) ?? {};
     if (!isDeepStrictEqual(old, next)) all.set(next.type, { ...next, lastTransitionTime: now });
   };
   wanted.forEach(set);
-  // Any other event shows that the upgrade is no longer asked for.
-  if (!wanted.some(({ type }) => type === UPGRADED) && all.get(UPGRADED)?.reason === 'Unsupported')
-    all.delete(UPGRADED);
+  for (const type of [STAGED, UPGRADED])
+    if (upgrade === undefined && all.get(type)?.status === 'False') all.delete(type);
   const ready = readyOf([...all.values()], deleting);
   if (ready) set(ready);
 
@@ -123,6 +150,16 @@ function changeFor(status: InstanceStatus, event: HostEvent, deleting: boolean):
       return { ...factsOfNode(event.node), conditions: [] };
     case 'ready':
       return { instanceState: 'running', ...factsOfNode(event.node), conditions: [isTrue(NODE_HEALTHY)] };
+    case 'staged':
+      return { conditions: [isTrue(STAGED)] };
+    case 'upgrading':
+      // A step that is tried again goes on showing why.
+      return {
+        instanceState: UPGRADING,
+        conditions: isUpgrading(status) ? [] : [isFalse(UPGRADED, 'Info', 'InstanceInPlaceUpgrading')],
+      };
+    case 'upgraded':
+      return { instanceState: 'running', ...factsOfNode(event.node), conditions: [isTrue(UPGRADED)] };
     case 'cleaning':
       return {
         instanceState: 'cleaning',
@@ -144,11 +181,19 @@ function phaseConditions(status: InstanceStatus, finished: Phase[]): Wanted[] {
   });
 }
 
+function upgradeProblems(status: InstanceStatus, problem: ProblemFacts): Wanted[] {
+  const severity = problem.reason.startsWith('WaitingFor') ? 'Info' : problem.kind === 'blocked' ? 'Error' : 'Warning';
+  const isOfBinaries = /^(Download|Checksum|Upload)/.test(problem.reason) && !isUpgrading(status);
+  return [
+    isFalse(UPGRADED, severity, problem.reason, explain(problem)),
+    ...(isOfBinaries ? [isFalse(STAGED, 'Error', 'KKInstanceInPlaceUpgradeGetBinaryFailed', explain(problem))] : []),
+  ];
+}
+
 function problemConditions(status: InstanceStatus, problem: ProblemFacts, deleting: boolean): Wanted[] {
   const message = explain(problem);
   if (deleting) return [isFalse(DELETING, 'Warning', 'ClearEnvironmentFailed', message)];
   if (problem.reason === 'InstanceFailed') return [];
-  if (problem.reason === 'UnsupportedUpgrade') return [isFalse(UPGRADED, 'Error', 'Unsupported', message)];
 
   const finished = finishedIn(status);
   if (finished.includes('join')) {

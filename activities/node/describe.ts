@@ -4,7 +4,7 @@ import { resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { parseInput } from '../../api/input.js';
 import { keyOf, type KubeObject } from '../../api/kubernetes.js';
-import { containerManagerSchema, hostSpecSchema, type HostSpec } from '../../api/node/host.js';
+import { containerManagerSchema, hostSpecSchema, type HostCheck, type HostSpec } from '../../api/node/host.js';
 import { instanceAnnotations, instanceLabels, type KKInstance } from '../../api/node/objects.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
 import { secretValue } from '../../clients/kubernetes/index.js';
@@ -12,7 +12,7 @@ import { trustedKeys } from '../../clients/ssh/host-keys.js';
 import { loginFromSecret, parseHostSpec, type HostAccess, type HostDescription } from '../host/description.js';
 import { parseCloudConfig, type CloudConfig } from '../host/plan/cloud-config.js';
 import { criSocketOf } from '../host/plan/containerd.js';
-import { authOf, upgradeAskedOf, type Family } from './family.js';
+import { authOf, rememberedLogin, type Family } from './family.js';
 
 /** What KubeKey's webhook would fill in. */
 const KUBEKEY_DEFAULTS = { containerd: '1.6.4', crictl: 'v1.24.0' };
@@ -25,7 +25,19 @@ const addressSchema = z.object({
 export async function describeInstance(family: Family, keyDir: string | undefined): Promise<HostDescription> {
   refuseIfStopped(family);
   const spec = specOf(family);
-  return { ...(await accessTo(family, keyDir)), spec, cloudConfig: cloudConfigOf(family, spec.name) };
+  const access = await accessTo(family, keyDir);
+  const cloudConfig = cloudConfigOf(family, spec.name);
+  // Bootstrap commands often set up a containerd that the host's image has brought.
+  if ([...cloudConfig.bootcmd, ...cloudConfig.runcmd].some((command) => command.includes('containerd')))
+    spec.ignoreChecks = [...spec.ignoreChecks, 'runtime'];
+  return { ...access, spec, cloudConfig };
+}
+
+/** It needs no bootstrap data, which may be long gone. */
+export async function describeUpgrade(family: Family, version: string, keyDir?: string): Promise<HostDescription> {
+  refuseIfStopped(family);
+  const spec = { ...specOf(family), kubernetesVersion: version.replace(/^v?/, 'v') };
+  return { ...(await accessTo(family, keyDir)), spec, adopted: rememberedLogin(family.instance) === undefined };
 }
 
 export function refuseIfStopped(family: Family): void {
@@ -33,11 +45,6 @@ export function refuseIfStopped(family: Family): void {
   if (failureReason || failureMessage) {
     throw blocked('InstanceFailed', `${titleOf(family.instance)} is marked as failed in its status`, {
       fix: 'See status.failureMessage. Delete the Machine to start afresh.',
-    });
-  }
-  if (upgradeAskedOf(family) !== undefined) {
-    throw blocked('UnsupportedUpgrade', 'slipway does not do in-place upgrades', {
-      fix: `Remove the annotation ${instanceAnnotations.inPlaceUpgrade}, and roll out new Machines instead.`,
     });
   }
 }
@@ -95,6 +102,9 @@ export function specOf({ instance, kkMachine, machine, cluster, kkCluster }: Fam
     component,
     registry,
     sandboxImage: kkCluster.metadata.annotations?.[instanceAnnotations.sandboxImage],
+    ignoreChecks:
+      (kkCluster.metadata.annotations?.[instanceAnnotations.ignoreChecks]?.match(/[^\s,]+/g) as HostCheck[]) ??
+      undefined,
   };
   return parseHostSpec(given, `${titleOf(instance)}, with its Machine and KKCluster,`);
 }

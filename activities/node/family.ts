@@ -21,7 +21,7 @@ import { isPaused, isSettled, outcomeSchema, storedOutcome, summaryOf } from '..
 import type { Summary, Verdict } from '../../api/outcome.js';
 import { hashOf } from '../../clients/hash.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
-import { COMMANDS_SUCCEEDED } from './conditions.js';
+import { COMMANDS_SUCCEEDED, finishedIn } from './conditions.js';
 
 /** All in the instance's namespace. A watch sees only the Secrets' metadata. */
 export interface Family {
@@ -87,11 +87,10 @@ export function loginToRemember(family: Family): string {
   return `${user}:${port} ${secret}`.trim();
 }
 
-export function upgradeAskedOf({ instance, kkCluster }: Family): string | undefined {
-  const asked = [instance, kkCluster].map(
-    (object) => object?.metadata.annotations?.[instanceAnnotations.inPlaceUpgrade],
-  );
-  return instance.metadata.deletionTimestamp ? undefined : asked.find((version) => version !== undefined);
+/** The KKCluster's controller copies it to the instance once it has paused the Cluster. A host that is no node has none. */
+export function upgradeAskedOf({ instance: { metadata, status } }: Family): string | undefined {
+  const isNode = !metadata.deletionTimestamp && finishedIn(status).includes('join');
+  return isNode ? metadata.annotations?.[instanceAnnotations.inPlaceUpgrade] : undefined;
 }
 
 export function isAbandoned({ metadata }: KKInstance): boolean {
@@ -99,7 +98,7 @@ export function isAbandoned({ metadata }: KKInstance): boolean {
   return value !== undefined && value !== 'false';
 }
 
-/** An in-place upgrade pauses the Cluster, and has to be refused all the same. */
+/** An in-place upgrade pauses the Cluster, and goes on all the same. */
 export function isFamilyPaused(family: Family): boolean {
   const { instance, cluster } = family;
   const byCluster = cluster?.spec?.paused === true && upgradeAskedOf(family) === undefined;
@@ -110,10 +109,13 @@ export function isFamilyPaused(family: Family): boolean {
 export function inputsOf(family: Family): string {
   const { instance, kkMachine, machine, cluster, kkCluster, authSecret, bootstrapSecret } = family;
   const { uid, generation, deletionTimestamp } = instance.metadata;
+  // An upgrade itself sets the Machine's version.
+  const version = upgradeAskedOf(family) ?? machine?.spec?.version;
+  const ignored = kkCluster?.metadata.annotations?.[instanceAnnotations.ignoreChecks];
   return hashOf([
     [uid, generation, deletionTimestamp, isAbandoned(instance), upgradeAskedOf(family)],
     [instance.status?.failureReason, instance.status?.failureMessage],
-    [kkMachine?.metadata.uid, machine?.metadata.uid, machine?.spec?.version, machine?.spec?.bootstrap?.dataSecretName],
+    [kkMachine?.metadata.uid, machine?.metadata.uid, version, machine?.spec?.bootstrap?.dataSecretName],
     [
       cluster?.metadata.uid,
       cluster?.spec?.infrastructureRef?.name,
@@ -122,6 +124,7 @@ export function inputsOf(family: Family): string {
     ],
     kkCluster?.metadata.annotations?.[instanceAnnotations.sandboxImage],
     [authSecret?.metadata.resourceVersion, bootstrapSecret?.metadata.resourceVersion],
+    ...(ignored ? [ignored] : []),
   ]);
 }
 

@@ -1,21 +1,14 @@
-import type { HostNeeds, NodeHealth, NodeInput, RemainingWork, SeenHost } from '../../api/node/index.js';
+import type { HookName } from '../../api/node/host.js';
+import type { HostNeeds, NodeHealth, NodeInput, RemainingWork, SeenHost, Staged } from '../../api/node/index.js';
 import type { ProblemFacts } from '../../api/problem.js';
 import { asActivities, type StepContext } from '../steps.js';
 import type { Downloader } from '../host/downloader.js';
 import type { JoinEnd } from '../host/join.js';
 import { sshOf, type Ssh } from '../host/connect.js';
-import {
-  checkNode,
-  claimHost,
-  cleanHost,
-  fetchDownloads,
-  install,
-  joinCluster,
-  rebootHost,
-  stageKubernetes,
-  upgradeKubelet,
-  type Step,
-} from '../host/provision.js';
+import { cleanHost, fetchDownloads, rebootHost, runHook, stageKubernetes, upgradeKubelet } from '../host/operations.js';
+import { checkNode, claimHost, install, joinCluster, writeHostSettings } from '../host/provision.js';
+import type { Step } from '../host/step.js';
+import { drainInstance, uncordonInstance } from './in-place.js';
 import type { NodeSource } from '../host/source.js';
 
 export { Downloader } from '../host/downloader.js';
@@ -50,6 +43,14 @@ export function createNodeActivities(dependencies: NodeDependencies) {
       return claimHost(on(host, context));
     },
 
+    writeHostSettings(host: SeenHost, context: StepContext): Promise<void> {
+      return writeHostSettings(on(host, context));
+    },
+
+    runHook({ host, name }: { host: SeenHost; name: HookName }, context: StepContext): Promise<void> {
+      return runHook(on(host, context), name);
+    },
+
     prepareOperatingSystem(host: SeenHost, context: StepContext): Promise<string[]> {
       return install(on(host, context), 'os');
     },
@@ -78,12 +79,20 @@ export function createNodeActivities(dependencies: NodeDependencies) {
       return fetchDownloads(on(host, context), needs);
     },
 
-    stageKubernetes(host: SeenHost, context: StepContext): Promise<void> {
+    stageKubernetes(host: SeenHost, context: StepContext): Promise<Staged> {
       return stageKubernetes(on(host, context));
     },
 
     upgradeKubelet(host: SeenHost, context: StepContext): Promise<void> {
       return upgradeKubelet(on(host, context));
+    },
+
+    drainInstance(host: SeenHost, context: StepContext): Promise<void> {
+      return drainInstance(on(host, context));
+    },
+
+    uncordonInstance(host: SeenHost, context: StepContext): Promise<void> {
+      return uncordonInstance(on(host, context));
     },
 
     rebootHost({ host, id }: { host: SeenHost; id: string }, context: StepContext): Promise<void> {

@@ -9,7 +9,7 @@ import { fault } from '../../api/problem.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import type { HostEvent } from '../host/source.js';
 import { finishedIn, statusAfter } from './conditions.js';
-import { inputsOf, loginToRemember, type Family } from './family.js';
+import { inputsOf, loginToRemember, upgradeAskedOf, type Family } from './family.js';
 
 export async function recordEvent(kube: Kube, family: Family, event: HostEvent): Promise<void> {
   const inputs = inputsOf(family);
@@ -22,7 +22,13 @@ export async function recordEvent(kube: Kube, family: Family, event: HostEvent):
 
   const changeStatus = (live: KKInstance): { status: object } | undefined => {
     const { metadata, status: old = {} } = current(live);
-    const status = statusAfter(old, event, metadata.deletionTimestamp !== undefined, timestamp());
+    const status = statusAfter(
+      old,
+      event,
+      metadata.deletionTimestamp !== undefined,
+      timestamp(),
+      upgradeAskedOf(family),
+    );
     return isDeepStrictEqual(status, old) ? undefined : { status };
   };
   await kube.update(kkInstances, ref, changeStatus, { subresource: 'status' });
@@ -80,6 +86,8 @@ function outcomeAfter(event: HostEvent, inputs: string, old: Outcome | undefined
       return isRetry ? undefined : working('Provisioning', 'The host is being made a node');
     case 'joined':
       return working('Joined', 'The host has joined');
+    case 'upgrading':
+      return isRetry ? undefined : working('Upgrading', 'The host is being upgraded in place');
     case 'ready':
       return { state: 'Ready', reason: 'NodeHealthy', message: `Node ${event.node.metadata.name} is Ready`, inputs };
     case 'cleaning':

@@ -5,8 +5,8 @@ import { blocked, fault, isProblem, Problem, waiting, type ProblemFacts } from '
 import { isSitePart } from '../../api/targets.js';
 import { embeddedContext, readSecretValue, type Kube } from '../../clients/kubernetes/index.js';
 import type { NodeSource } from '../host/source.js';
-import { finishedIn } from './conditions.js';
-import { accessTo, criSocketIn, describeInstance, refuseIfStopped } from './describe.js';
+import { finishedIn, hasUpgradedTo, isUpgrading, reports } from './conditions.js';
+import { accessTo, criSocketIn, describeInstance, describeUpgrade, refuseIfStopped } from './describe.js';
 import {
   findClusterApi,
   inputsOf,
@@ -16,9 +16,11 @@ import {
   links,
   refIn,
   rememberedLogin,
+  upgradeAskedOf,
   type Family,
 } from './family.js';
 import { recordEvent } from './record.js';
+import { checkUpgrade, isControlPlane, leads, readPeers, refuseOutOfTurn } from './turn.js';
 
 export interface InstanceOptions {
   /** The only folder that `auth.privateKeyPath` may lead into. Default: none. */
@@ -68,17 +70,47 @@ export function kkInstanceSource(cluster: Kube, { sshKeyDir }: InstanceOptions =
     return family;
   }
 
+  function peersOf(family: Family, signal: AbortSignal): Promise<Family[]> {
+    return clusterApi
+      ? readPeers(cluster.within(signal), clusterApi, family)
+      : Promise.reject(fault('Superseded', 'Cluster API has changed'));
+  }
+
   return {
     async read(target, signal) {
       const family = await gather(target, signal);
       if (!family) return undefined;
       const { metadata, status } = family.instance;
       const goal = metadata.deletionTimestamp ? 'clean' : finishedIn(status).includes('join') ? 'check' : 'provision';
-      return { target, goal, inputs: inputsOf(family), paused: isFamilyPaused(family) };
+      return { target, goal, inPlace: inPlaceOf(family), inputs: inputsOf(family), paused: isFamilyPaused(family) };
     },
 
     async describe(host, signal) {
-      return describeInstance(await unpaused(host, signal), sshKeyDir);
+      const family = await unpaused(host, signal);
+      const version = upgradeAskedOf(family);
+      if (version === undefined) return describeInstance(family, sshKeyDir);
+      checkUpgrade(family, version);
+      const upgrade = {
+        kubernetes: !reports(family.instance.status, version),
+        leads: isControlPlane(family) && leads(family, await peersOf(family, signal), version),
+      };
+      return { ...(await describeUpgrade(family, version, sshKeyDir)), upgrade };
+    },
+
+    async awaitTurn(host, signal) {
+      const family = await unpaused(host, signal);
+      const version = upgradeAskedOf(family);
+      if (version === undefined) return undefined;
+      checkUpgrade(family, version);
+      if (!isUpgrading(family.instance.status)) refuseOutOfTurn(family, await peersOf(family, signal), version);
+      const drains = family.machine?.metadata.annotations?.[instanceAnnotations.excludeDraining] === undefined;
+      return { version, drains, isControlPlane: isControlPlane(family) };
+    },
+
+    async permit(host, action, signal) {
+      const family = await unpaused(host, signal);
+      if (action !== 'upgrade' || upgradeAskedOf(family) === undefined || !isUpgrading(family.instance.status))
+        throw fault('Superseded', `The KKInstance asks for no ${action} just now`);
     },
 
     async access(host, signal) {
@@ -114,9 +146,19 @@ export function kkInstanceSource(cluster: Kube, { sshKeyDir }: InstanceOptions =
     async record(host, event, signal) {
       const offersAbandon = event.type === 'problem' && host.goal === 'clean';
       const told = offersAbandon ? { ...event, problem: withAbandon(event.problem) } : event;
-      await recordEvent(cluster.within(signal), await current(host, signal), told);
+      const [kube, family] = [cluster.within(signal), await current(host, signal)];
+      const version = upgradeAskedOf(family)?.replace(/^v?/, 'v');
+      if (event.type === 'upgraded' && version && family.machine && clusterApi)
+        await kube.patch(clusterApi.machines, family.machine.metadata, { spec: { version } });
+      await recordEvent(kube, family, told);
     },
   };
+}
+
+function inPlaceOf(family: Family): SeenHost['inPlace'] {
+  const [asked, { status, metadata }] = [upgradeAskedOf(family), family.instance];
+  if (asked !== undefined) return hasUpgradedTo(asked, status) ? undefined : 'asked';
+  return isUpgrading(status) && !metadata.deletionTimestamp ? 'withdrawn' : undefined;
 }
 
 function withAbandon(problem: ProblemFacts): ProblemFacts {

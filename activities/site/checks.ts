@@ -18,7 +18,7 @@ import { parseReference } from '../../clients/oci/index.js';
 import { checkKubeadm } from '../control-plane/settings.js';
 import { checkAddons, readConfigMap } from '../addons/index.js';
 import { hostSpecOf, whereIs } from './machine/state.js';
-import { configMapsOf, readVersions, refOfSite, secretsOf } from './object.js';
+import { configMapsOf, manifestMapsOf, readVersions, refOfSite, secretsOf } from './object.js';
 import { labelOf, refOfPart } from './names.js';
 
 /** The reasons in the rows of machines whose hosts have not been changed yet. */
@@ -61,7 +61,7 @@ export async function checkSite(
     throw waiting('ReferenceMissing', `The Site names what does not exist: ${missing.slice(0, 10).join(', ')}`, {
       fix: 'Create it, or correct the name.',
     });
-  for (const name of configMapsOf(site))
+  for (const name of manifestMapsOf(site))
     if (!isComing(configMaps, { namespace, name })) await readConfigMap(kube, { namespace, name });
 
   const everywhere = async <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>

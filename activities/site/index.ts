@@ -20,6 +20,7 @@ import { asActivities, type StepContext } from '../steps.js';
 import { checkSite } from './checks.js';
 import { applySiteManifests, writeCatalogs } from './content.js';
 import { contextOfCluster, inSiteCluster, wayOfSite } from './control-plane.js';
+import { inspectHosts } from './inspect.js';
 import { awaitBlankHost, awaitHost, checkMachine, type HostStep } from './machine/checks.js';
 import { asPart, listMachines } from './machine/record.js';
 import { awaitNode, awaitTurn, drainNode, uncordonNode } from './machine/service.js';
@@ -125,6 +126,11 @@ export function createSiteActivities(dependencies: SiteDependencies) {
     async backUpSite(seen: SeenSite, { signal }: StepContext): Promise<void> {
       const kube = management.within(signal);
       await backUpIfDue({ kube, ssh: sshOf(dependencies), signal }, await currentSite(kube, seen));
+    },
+
+    async inspectHosts(seen: SeenSite, { signal }: StepContext): Promise<void> {
+      const kube = management.within(signal);
+      await inspectHosts({ kube, ssh: sshOf(dependencies), signal }, await currentSite(kube, seen));
     },
 
     ...controlPlaneSteps(on),

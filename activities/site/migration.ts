@@ -15,6 +15,7 @@ import {
 import type { SitePart } from '../../api/targets.js';
 import { hashOf } from '../../clients/hash.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
+import { revisionOfHosts, withoutLogins } from './hosts.js';
 import { namingTheCrd, putMachine } from './machine/record.js';
 import { telling, whereIs } from './machine/state.js';
 import { isTearingDown } from './object.js';
@@ -97,13 +98,15 @@ export function machineFrom(site: Site, { data = {}, metadata }: ConfigMap): Sit
     operation,
     ...next,
   };
+  spec.hosts = withoutLogins(spec.hosts);
+  const hostsRevision = facts.claimed || facts.joined ? revisionOfHosts(hosts, { secrets: new Map() }) : undefined;
   const request = requestOf(record, operation);
   const made: SiteMachine = {
     apiVersion: siteMachines.apiVersion,
     kind: siteMachines.kind,
     metadata: { ...metadata, annotations: request && { [machineAnnotations.request]: JSON.stringify(request) } },
     spec,
-    status: statusOf(record, machine, operation),
+    status: { ...statusOf(record, machine, operation), hostsRevision },
   };
   // A failure stands until a sync, as it did. Whatever else was under way is found out again.
   const stands = outcome && (!operation || (outcome.state === 'Failed' && outcome.reason !== 'HostKeyChanged'));

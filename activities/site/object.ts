@@ -24,7 +24,7 @@ import {
   type Site,
   type SiteStatus,
 } from '../../api/site/index.js';
-import { everyHostsIn, loginSecretsOf, machinesOf, secretsIn } from '../../api/site/pools.js';
+import { configMapsIn, everyHostsIn, loginSecretsOf, machinesOf, secretsIn } from '../../api/site/pools.js';
 import { idOf, type NamespacedRef } from '../../api/targets.js';
 import { configureTenantSpec } from '../../api/tenant/index.js';
 import { hashOf } from '../../clients/hash.js';
@@ -47,7 +47,11 @@ export function secretsOf({ spec }: Site): string[] {
   return [...new Set(names.filter((name) => name !== undefined))];
 }
 
-export function configMapsOf({ spec }: Site): string[] {
+export function configMapsOf(site: Site): string[] {
+  return [...manifestMapsOf(site), ...everyHostsIn(site.spec).flatMap(configMapsIn)];
+}
+
+export function manifestMapsOf({ spec }: Site): string[] {
   return (spec.manifests ?? []).flatMap(({ configMap }) => configMap ?? []);
 }
 
@@ -110,16 +114,18 @@ export function controlPlaneRun(site: Site): RunRequest | undefined {
 }
 
 export function seenSite(site: Site, versions: Versions, checkMs: number): SeenSite {
+  const [inputs, outcome] = [inputsOf(site, versions), site.status?.outcome];
   return {
     checkMs,
     ref: refOfSite(site),
-    inputs: inputsOf(site, versions),
+    inputs,
     paused: isPaused(site),
     toPause: isPaused(site) ? openParts(site) : [],
     tearingDown: isTearingDown(site),
     controlPlane: controlPlaneRun(site),
     buildsControlPlane: site.spec.controlPlane?.kubeadm !== undefined,
     hasBackups: site.spec.controlPlane?.kubeadm?.backup?.every !== undefined,
+    isCheck: outcome?.inputs === inputs && outcome.state !== 'Working' && Boolean(site.status?.machines?.length),
     hasManifests: hasManifests(site),
     // The status remembers a catalog that was taken out of the spec until it is removed.
     hasCatalogs:
@@ -260,7 +266,7 @@ export function summarizeSite(site: Site): Summary {
       ...expiryWarnings(machines, idOf('site', ref)),
       ...(behind.length > 0
         ? [
-            `${behind.length} of the machines run something that the Site no longer asks for. \`slipway upgrade ${idOf('site', ref)}\` mends a version, \`slipway replace\` an address, and \`slipway reboot\` a boot image`,
+            `${behind.length} of the machines run something that the Site no longer asks for. \`slipway upgrade ${idOf('site', ref)}\` mends a version or hosts (with --overwrite, also a change by hand), \`slipway replace\` an address, and \`slipway reboot\` a boot image`,
           ]
         : []),
     ],

@@ -101,11 +101,16 @@ export async function replace(
   );
 }
 
-/** Without names: those whose version is behind. */
-export async function upgrade(kube: Kube, site: Site, names: string[]): Promise<Answer> {
+/** Without names: those whose version or `hosts` is behind. */
+export async function upgrade(
+  kube: Kube,
+  site: Site,
+  names: string[],
+  { overwrite }: { overwrite?: boolean } = {},
+): Promise<Answer> {
   const { view, machines } = await look(kube, site);
   if (view.problem) throw blocked(view.problem.reason, view.problem.message, { fix: view.problem.fix });
-  const isBehind = (each: Known): boolean => needsUpgrade(each, view);
+  const isBehind = (each: Known): boolean => needsUpgrade(each, view, overwrite);
   const chosen = choose(site, machines, names, isBehind);
   refuseLagging(
     site,
@@ -113,7 +118,7 @@ export async function upgrade(kube: Kube, site: Site, names: string[]): Promise<
   );
   const told = `to be upgraded to ${view.cluster?.kubernetesVersion}`;
   const current = chosen.filter((each) => !isBehind(each)).map(({ name }) => `${name}: not behind`);
-  return askInService(kube, site, chosen.filter(isBehind), { request: { type: 'Upgrade' }, told }, current);
+  return askInService(kube, site, chosen.filter(isBehind), { request: { type: 'Upgrade', overwrite }, told }, current);
 }
 
 function refuseLagging(site: Site, members: string[]): void {
@@ -235,7 +240,11 @@ function annotationsFor({ machine, request, hostKey }: Wish): Record<string, str
   if (hostKey) return { [machineAnnotations.approvedHostKey]: hostKey };
   const open = openOperation(machine);
   const isRepeat =
-    open && !open.cancelled && open.type === request?.type && Boolean(open.abandon) === Boolean(request.abandon);
+    open &&
+    !open.cancelled &&
+    open.type === request?.type &&
+    !open.abandon === !request.abandon &&
+    !open.overwrite === !request.overwrite;
   const id = isRepeat && machine.status?.outcome?.state !== 'Failed' ? open.id : randomUUID();
   return { [machineAnnotations.request]: JSON.stringify({ ...request, id }) };
 }

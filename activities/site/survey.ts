@@ -4,7 +4,7 @@ import { nodes } from '../../api/node/objects.js';
 import { isProblem, type ProblemFacts } from '../../api/problem.js';
 import type { PartRow, Site } from '../../api/site/index.js';
 import type { SiteMachine } from '../../api/site/machine.js';
-import { loginSecretsOf, machinesOf } from '../../api/site/pools.js';
+import { configMapsIn, everyHostsIn, loginSecretsOf, machinesOf, secretsIn } from '../../api/site/pools.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { readFounding } from '../control-plane/keys.js';
 import { bareVersion } from '../host/kube-node.js';
@@ -36,14 +36,18 @@ export interface SurveyOptions extends Pick<SiteView, 'hold'> {
 export async function survey(kube: Kube, site: Site, options: SurveyOptions): Promise<Survey> {
   const [records, controlPlane] = await Promise.all([readRecords(kube, site), tenantControlPlaneRow(kube, site)]);
   const entries = [...machinesOf(site.spec), ...records.machines.map(({ spec }) => spec.machine)];
-  const secretNames = entries.flatMap(loginSecretsOf);
-  const [cluster, boots, versions] = await Promise.all([
+  const hosts = everyHostsIn(site.spec);
+  const secretNames = [...entries.flatMap(loginSecretsOf), ...hosts.flatMap(secretsIn)];
+  const { namespace } = refOfSite(site);
+  const [cluster, boots, ofSecrets, ofMaps] = await Promise.all([
     lookIntoCluster(kube, site, records.machines, options),
     bootStates(kube, site),
-    versionsOf(kube, secrets, refOfSite(site).namespace, secretNames),
+    versionsOf(kube, secrets, namespace, secretNames),
+    versionsOf(kube, configMaps, namespace, hosts.flatMap(configMapsIn)),
   ]);
   const hold = options.hold ?? (cluster.problem && 'Checks');
-  return { site, ...records, ...cluster, controlPlane, boots, secrets: versions, hold, now: new Date().toISOString() };
+  const references = { secrets: ofSecrets, configMaps: ofMaps };
+  return { site, ...records, ...cluster, ...references, controlPlane, boots, hold, now: new Date().toISOString() };
 }
 
 async function readRecords(

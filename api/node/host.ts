@@ -87,8 +87,11 @@ export const containerManagerSchema = z.object({
 });
 
 /** slipway writes or edits these itself. */
-const OWN_PATHS =
-  /^\/(var\/lib\/slipway|etc\/slipway)(\/|$)|^\/etc\/(hosts|fstab|containerd\/config\.toml|systemd\/system\/((kubelet|containerd)\.service|kubelet\.service\.d\/kubelet\.conf))$/;
+const OWN_PATHS = [
+  /^\/(var\/lib|etc)\/slipway(\/|$)|^\/etc\/.*slipway\.(conf|xml)$/,
+  /^\/etc\/(hosts|fstab|crictl\.yaml|containerd\/config\.toml)$/,
+  /^\/etc\/systemd\/system\/((kubelet|containerd)\.service|kubelet\.service\.d\/kubelet\.conf)$/,
+];
 
 const objectName = z.string().refine(isObjectName, 'must be a Kubernetes name');
 const keyRef = z.object({ name: objectName, key: z.string().min(1) });
@@ -104,7 +107,10 @@ const fileSchema = z
     path: z
       .string()
       .regex(/^(\/(?!\.\.?(\/|$))[^\s/\\\p{Cc}]+)+$/u, "must be a file's whole path, without spaces or ..")
-      .refine((path) => !OWN_PATHS.test(path), 'is a file that slipway writes itself; use a drop-in file'),
+      .refine(
+        (path) => !OWN_PATHS.some((own) => own.test(path)),
+        'is a file that slipway writes itself; use a drop-in file',
+      ),
     mode: z
       .string()
       .regex(/^[0-7]?[0-7]{3}$/, 'must be octal, such as "0644"')
@@ -158,6 +164,7 @@ const registryEntrySchema = z.object({
 export const hostChecks = ['disk', 'clock', 'ports', 'programs', 'runtime', 'apiServer', 'machineId'] as const;
 
 export type HostCheck = (typeof hostChecks)[number];
+export type HostFile = z.output<typeof fileSchema>;
 export type HookName = keyof z.output<typeof hooksSchema>;
 
 export const hostSpecSchema = z.object({
@@ -191,6 +198,8 @@ export const hostSpecSchema = z.object({
   ignoreChecks: z.array(z.enum(hostChecks)).default([]),
   /** Whose versions are installed where none is named. */
   defaults: z.enum(['kubekey', 'current']).default('kubekey'),
+  /** Of a Site's machine: changes with all that an upgrade carries to the host, but for Kubernetes' version. */
+  revision: z.string().optional(),
 });
 
 export type GivenHostSpec = z.input<typeof hostSpecSchema>;
@@ -198,6 +207,10 @@ export type HostSpec = z.output<typeof hostSpecSchema>;
 
 export function nodeAddresses(host: Pick<HostSpec, 'address' | 'internalAddress'>): string[] {
   return ipAddressesIn(host.internalAddress ?? host.address);
+}
+
+export function minorOf({ kubernetesVersion }: Pick<HostSpec, 'kubernetesVersion'>): number {
+  return Number(kubernetesVersion.split('.')[1]);
 }
 
 export function ipAddressesIn(list: string): string[] {

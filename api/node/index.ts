@@ -16,13 +16,22 @@ export interface SeenHost extends Seen {
    * - `clean`: undo the work, and let the host go.
    */
   goal: 'provision' | 'check' | 'clean';
+  /** Of a KKInstance that has joined: an in-place upgrade that it has yet to finish, or to come back from. */
+  inPlace?: 'asked' | 'withdrawn';
 }
 
 /** What a host says is left to do. */
 export interface RemainingWork {
+  /** Files and the like, which come before the phases. */
+  settings?: boolean;
   phases: InstallPhase[];
   /** The attempt to join that is to be started or followed. */
   joinAttempt: number;
+}
+
+export interface Staged {
+  /** The upgrade can be carried out while the Node serves. */
+  restartsNothing: boolean;
 }
 
 /** What decides the downloads of a host's join. */

@@ -22,6 +22,10 @@ export const instanceAnnotations = {
   abandon: 'slipway.dev/abandon',
   /** Set by a person, on the KKCluster. */
   sandboxImage: 'slipway.dev/sandbox-image',
+  /** Set by a person, on the KKCluster: the checks that are passed over, with commas between. */
+  ignoreChecks: 'slipway.dev/ignore-checks',
+  /** On a Machine. */
+  excludeDraining: `machine.${CLUSTER_API_GROUP}/exclude-node-draining`,
   /** The key that the host showed first. */
   hostKey: 'slipway.dev/host-key',
   /** The user, port and Secret that worked. Written before the first change, and lets deletion do without owners. */

@@ -180,6 +180,8 @@ export interface SeenSite extends Seen {
   controlPlane?: RunRequest;
   buildsControlPlane?: boolean;
   hasBackups?: boolean;
+  /** Nothing has changed since its last outcome, so this pass is a check. */
+  isCheck?: boolean;
   hasManifests: boolean;
   hasCatalogs: boolean;
 }

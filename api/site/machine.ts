@@ -1,6 +1,7 @@
 /** One machine's record. The Site writes its `spec`, and the machine's run alone its `status`. */
 import { z } from 'zod';
 import type { Condition, Kind, KubeObject } from '../kubernetes.js';
+import type { HookName } from '../node/host.js';
 import type { SeenHost } from '../node/index.js';
 import type { Taint } from '../node/objects.js';
 import type { Outcome } from '../outcome.js';
@@ -24,6 +25,8 @@ export interface Operation {
   turn?: boolean;
   /** The host is dead: it is neither drained nor cleaned. */
   abandon?: boolean;
+  /** An upgrade puts back what was changed by hand. */
+  overwrite?: boolean;
   /** All that is left is to put the machine back into service. */
   cancelled?: boolean;
   drainTimeout?: string;
@@ -35,7 +38,10 @@ export interface SiteMachineSpec {
   site: string;
   /** The machine's entry in the Site, or its last one. */
   machine: Machine;
+  /** The Site's and its pool's, without the logins in their URLs. */
   hosts?: HostSettings;
+  /** A hash of all in `hosts` that shows on a host, with the Secrets and ConfigMaps that it names. */
+  hostsRevision?: string;
   kubernetesVersion: string;
   /** The way into the cluster. For a control-plane machine, all of the Site's settings. */
   controlPlane: ControlPlane;
@@ -85,6 +91,10 @@ export interface SiteMachineStatus {
   kubernetesVersion?: string;
   /** The boot image that was asked for when the host last came up blank. */
   bootImage?: string;
+  /** That with which it has joined, or to which it was upgraded. */
+  hostsRevision?: string;
+  /** The paths of the files and programs that the last check found otherwise than slipway left them. */
+  changedByHand?: string[];
   member?: MemberStatus;
   savedNode?: SavedNode;
   /** The drain under way, with the UIDs of the pods that it found. */
@@ -103,6 +113,9 @@ export const siteMachines: Kind<SiteMachine> = {
   namespaced: true,
 };
 
+/** A hash of the Site's name and the host's machine ID. The machine's run sets it before its first join. */
+export const machineIdLabel = 'slipway.dev/machine-id';
+
 /** What people ask of a machine is kept on it, where it outlives Temporal. */
 export const machineAnnotations = {
   /** A `MachineRequest` as JSON. The Site removes it once it is carried out. */
@@ -116,6 +129,7 @@ export const machineRequest = z.object({
   type: z.enum(['Upgrade', 'Reboot', 'Replace', 'Remove', 'Renew', 'Cancel']),
   id: z.string().regex(/^[\w.:-]{1,64}$/),
   abandon: z.boolean().optional(),
+  overwrite: z.boolean().optional(),
   /** It lapses when the machine is no longer behind. */
   ifBehind: z.boolean().optional(),
   /** For `Cancel`: the Site starts nothing by itself on the machine while it has this generation. */
@@ -136,6 +150,8 @@ export interface SeenMachine extends SeenHost {
   role?: 'worker' | 'control-plane';
   /** A reboot leaves it blank. */
   runsFromMemory: boolean;
+  /** Those that have commands. */
+  hooks?: HookName[];
   turn: boolean;
   /** It is past the point where it could be cancelled. */
   begun: boolean;

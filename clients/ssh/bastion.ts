@@ -15,7 +15,7 @@ const connections = new Map<string, Shared>();
 /** `id` must differ with anything in the bastion's login. No single host's signal may end `logIn`. */
 export async function tunnel(id: string, logIn: () => Promise<Client>, host: string, port: number): Promise<Duplex> {
   const shared = connections.get(id) ?? { client: logIn(), users: 0 };
-  const forget = (): void => void (connections.get(id) === shared && connections.delete(id));
+  const forget = (): boolean => connections.get(id) === shared && connections.delete(id);
   if (!connections.has(id)) {
     connections.set(id, shared);
     shared.client.then((client) => client.on('error', forget).on('end', forget).on('close', forget), forget);

@@ -116,7 +116,7 @@ export async function askForCertificate(socket: Duplex): Promise<Certificate | u
       const method = packet
         .text()
         .split(',')
-        .find((name) => /^curve25519-sha256/.test(name));
+        .find((name) => name.startsWith('curve25519-sha256'));
       packet.string();
       // No cipher is ever used, so the host's own lists will do.
       send(

@@ -26,11 +26,11 @@ export function addSiteCommands(program: Command): void {
 
   request(
     'upgrade',
-    "drain machines of a Site and upgrade them in place, to the Site's version",
+    "bring machines to the Site's version and hosts, in place; one is drained if its kubelet or runtime restarts",
     'default: all that are behind',
     '',
     'worker-2',
-  );
+  ).option('--overwrite', 'put back the files and programs that were changed by hand');
 
   request('reboot', 'drain, reboot and uncordon machines of a Site', 'or --all', 'worker-2', '--all').option(
     '--all',

@@ -11,6 +11,7 @@ import { say } from './terminal.js';
 export interface SiteOptions extends FollowOptions {
   abandon?: boolean;
   outdated?: boolean;
+  overwrite?: boolean;
   all?: boolean;
   hostKey?: string;
 }
@@ -26,7 +27,7 @@ interface Verb {
 const verbs = {
   approve: { ask: approve, nothing: 'Nothing waits for approval.' },
   replace: { ask: replace, instead: 'outdated', nothing: 'No machine is behind in its version or address.' },
-  upgrade: { ask: upgrade, nothing: 'No machine is behind in its version.' },
+  upgrade: { ask: upgrade, nothing: 'No machine is behind in its version or hosts.' },
   reboot: { ask: reboot, instead: 'all', nothing: 'No machine has joined.' },
   'renew-certs': { ask: renewCerts, nothing: 'slipway has built no control plane for this Site.' },
   cancel: { ask: cancel, nothing: 'Nothing is asked for.' },

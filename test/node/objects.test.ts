@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { secrets } from '../../api/kubernetes.js';
-import { clusterApiKinds, instanceAnnotations, kkInstances } from '../../api/node/objects.js';
+import { clusterApiKinds, instanceAnnotations, instanceAnnotations, kkInstances } from '../../api/node/objects.js';
 import { freePort } from '../../sandbox/ports.js';
 import { crdsText } from '../../starters/crds.js';
 import { parseDocuments } from '../../clients/yaml.js';
@@ -97,16 +97,19 @@ describe('a KKInstance under Cluster API v1beta2', () => {
     await instances.gone(name);
   });
 
-  test('a paused Cluster holds a deletion, but not the refusal of an in-place upgrade', async () => {
+  test('a paused Cluster holds a deletion, but not an in-place upgrade, which skips no minor version', async () => {
     const pause = (paused: boolean) =>
       stack.kube.patch(clusterApiKinds('v1beta2').clusters, ref('held'), { spec: { paused } });
     await create('held');
     await instances.shown('held', 'InstanceBootstrapped', UNREACHABLE);
     await pause(true);
+    const conditions = [{ type: 'InstanceProvisioned', status: 'True', lastTransitionTime: '2024-01-01T00:00:00Z' }];
+    await stack.kube.patch(kkInstances, ref('held'), { status: { conditions } }, { subresource: 'status' });
     await instances.annotate('held', {
-      'kkcluster.infrastructure.cluster.x-k8s.io/in-place-upgrade-version': 'v1.35.0',
+      'kkcluster.infrastructure.cluster.x-k8s.io/in-place-upgrade-version': 'v1.36.0',
+      [instanceAnnotations.abandon]: 'true',
     });
-    await instances.shown('held', 'KKInstanceInPlaceUpgraded', /does not do in-place upgrades/);
+    await instances.shown('held', 'KKInstanceInPlaceUpgraded', /1\.34\.3 cannot be upgraded in place to "v1\.36\.0"/);
 
     const finalizers = ['kkinstance.infrastructure.cluster.x-k8s.io'];
     await stack.kube.patch(kkInstances, ref('held'), { metadata: { finalizers } });

@@ -116,13 +116,13 @@ export function fakeSsh(cluster: Kube, hostAt: (address: string) => SimulatedHos
       host.reboots++;
     }
     if (purpose === 'claim the host') disk.claim ||= quoted(/echo '([^']+)' >claim/);
-    if (purpose === 'record the progress') disk.marks.set(quoted(/done\/'(\w+)'/), quoted(/echo '([^']+)'/));
+    if (purpose === 'record the progress' || purpose === 'tidy up')
+      for (const [, mark, name] of script.matchAll(/echo '([^']+)' >\S*done\/'?(\w+)/g)) disk.marks.set(name!, mark!);
     if (purpose === 'release the host') host.wipe();
     const answers: Record<string, string> = {
       'read the ledger': disk.ledger.trim(),
       'note the boot': 'boot',
       'run the new programs': disk.files.get('/usr/local/bin/.slipway-staged/kubelet') ?? '',
-      "ask for kubeadm's pause image": 'registry.k8s.io/pause:3.10',
     };
     return answers[purpose] ?? '';
   }

@@ -36,7 +36,8 @@ export async function operate(run: MachineRun, machine: SeenMachine, provisioner
     const { kind, reason, message, fix } = factsOf(error);
     // The next pass waits for the host, and there the new key can be approved.
     if (reason === 'HostKeyChanged') throw waiting(reason, message, { fix });
-    const wasDraining = reason === 'DrainTimedOut' || (machine.phase === 'Draining' && kind === 'blocked');
+    const wasDraining =
+      reason === 'DrainTimedOut' || (machine.phase === 'Draining' && kind === 'blocked' && reason !== 'HookFailed');
     if (wasDraining) await run.step('Put the Node back into service', steps.undoDrain, machine);
     throw error;
   }

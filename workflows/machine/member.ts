@@ -1,6 +1,7 @@
 /** What the runbooks do differently on a machine of a control plane that slipway builds. */
 import type { NodeHealth } from '../../api/node/index.js';
 import type { SeenMachine } from '../../api/site/machine.js';
+import { runHook } from './hooks.js';
 import type { Provisioner } from './provision.js';
 import { steps, type MachineRun } from './steps.js';
 
@@ -14,6 +15,7 @@ export async function provisionMember(run: MachineRun, machine: SeenMachine, pro
   }
   await run.step('Start the control plane', steps.startMember, machine);
   await run.step('Wait for the control plane', steps.awaitMember, machine);
+  await runHook(run, machine, 'afterJoin');
 }
 
 /** Brings etcd, the API server and the controllers to the Site's version and configuration. The kubelet comes later. */

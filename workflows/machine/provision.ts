@@ -2,6 +2,7 @@ import type { SeenHost } from '../../api/node/index.js';
 import { blocked, fault, type Problem } from '../../api/problem.js';
 import { isSeenMachine } from '../../api/site/machine.js';
 import type { Run } from '../engine/run.js';
+import { runHook } from './hooks.js';
 import { steps } from './steps.js';
 
 const installSteps = {
@@ -22,7 +23,9 @@ export class Provisioner {
 
   /** Returns the attempt to join that is next. */
   async install(run: Run<SeenHost>, host: SeenHost): Promise<number> {
-    const { phases, joinAttempt } = await run.step('Claim the host', steps.claimHost, host);
+    const { settings, phases, joinAttempt } = await run.step('Claim the host', steps.claimHost, host);
+    if (settings) await run.step('Write the files', steps.writeHostSettings, host);
+    await runHook(run, host, 'beforeJoin');
     for (const phase of phases) {
       const [name, install] = installSteps[phase];
       for (const warning of await run.step(name, install, host)) this.#warnings.add(warning);
@@ -36,6 +39,7 @@ export class Provisioner {
     const join = await run.step('Join the cluster', steps.joinCluster, { host, attempt });
     if (join.state === 'interrupted') throw interrupted(++this.#interruptions);
     for (const warning of join.failedCommands) this.#warnings.add(warning);
+    await runHook(run, host, 'afterJoin');
   }
 }
 

@@ -1,5 +1,6 @@
 import type { NodeHealth } from '../../api/node/index.js';
 import type { SeenMachine } from '../../api/site/machine.js';
+import { runHook } from './hooks.js';
 import { provisionMember } from './member.js';
 import type { Provisioner } from './provision.js';
 import { steps, type MachineRun } from './steps.js';
@@ -19,6 +20,7 @@ export async function replaceMachine(
     await run.step('Drain the Node', steps.drainNode, machine);
   }
   if (!machine.begun || machine.phase === 'Cleaning') {
+    await runHook(run, machine, 'beforeClean');
     if (isMember) await run.step('Leave etcd', steps.leaveEtcd, machine);
     await run.step('Clean the host', steps.cleanHost, machine);
   }

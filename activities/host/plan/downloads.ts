@@ -1,7 +1,10 @@
-import type { HostSpec } from '../../../api/node/host.js';
+import { minorOf, type HostSpec } from '../../../api/node/host.js';
 import { blocked } from '../../../api/problem.js';
 
-export type ComponentId = 'kubeadm' | 'kubelet' | 'kubectl' | 'kubecni' | 'containerd' | 'runc' | 'crictl';
+export const KUBERNETES_PROGRAMS = ['kubeadm', 'kubelet', 'kubectl'] as const;
+export const RUNTIME_PROGRAMS = ['runc', 'containerd', 'crictl'] as const;
+
+export type ComponentId = (typeof KUBERNETES_PROGRAMS)[number] | 'kubecni' | (typeof RUNTIME_PROGRAMS)[number];
 
 export interface Download {
   /** Such as `kubelet v1.34.3 (amd64)`. */
@@ -19,11 +22,21 @@ type Component = HostSpec['component'];
 
 const GITHUB = 'https://github.com';
 const CHINA = 'https://kubernetes-release.pek3b.qingstor.com';
-const DEFAULT_VERSIONS = { kubecni: 'v1.3.0', containerd: '1.7.13', runc: 'v1.1.12', crictl: 'v1.29.0' };
+const KUBEKEY_VERSIONS = { kubecni: 'v1.3.0', containerd: '1.7.13', runc: 'v1.1.12', crictl: 'v1.29.0' };
+/** containerd's long-term release, with the runc and the plugins that it is tested with. */
+const CURRENT_VERSIONS = { kubecni: 'v1.9.1', containerd: '2.3.4', runc: 'v1.4.3' };
+/** crictl has a release for each minor version of Kubernetes. */
+const NEWEST_CRICTL_MINOR = 36;
 
-export function componentDownload(id: ComponentId, spec: HostSpec, arch: string): Download {
-  const version = versionOf(id, spec, arch);
-  const checksumBeside = (url: URL): URL => {
+export function componentDownload(
+  id: ComponentId,
+  spec: HostSpec,
+  arch: string,
+  version = versionOf(id, spec, arch),
+): Download {
+  const checksumBeside = (given: URL): URL => {
+    // KubeKey's mirror in China has no checksum files.
+    const url = given.hostname.endsWith('.qingstor.com') ? new URL(publishedUrl(id, version, arch, {})) : given;
     if (id === 'runc') return new URL('runc.sha256sum', url);
     return Object.assign(new URL(url), { pathname: url.pathname + (id === 'containerd' ? '.sha256sum' : '.sha256') });
   };
@@ -56,17 +69,30 @@ export function checksumIn(text: string, fileName: string): string | undefined {
   return (entries.length === 1 ? entries[0] : entries.find(({ name }) => name === fileName))?.hash;
 }
 
-function versionOf(id: ComponentId, spec: HostSpec, arch: string): string {
+export function versionOf(id: ComponentId, spec: HostSpec, arch: string): string {
   if (id === 'kubeadm' || id === 'kubelet' || id === 'kubectl') return spec.kubernetesVersion;
+  const minor = minorOf(spec);
+  // The mirror in China carries the versions that KubeKey asks for.
+  const isCurrent = spec.defaults === 'current' && minor >= 30 && !isInChina(spec.component);
+  const current = { ...CURRENT_VERSIONS, crictl: `v1.${Math.min(minor, NEWEST_CRICTL_MINOR)}.0` };
+  return namedVersionOf(id, spec, arch) ?? (isCurrent ? current : KUBEKEY_VERSIONS)[id];
+}
+
+/** Undefined where the spec leaves it to the defaults. */
+export function namedVersionOf(id: ComponentId, spec: HostSpec, arch: string): string | undefined {
   const { version, crictlVersion } = spec.containerManager;
-  const asked = { containerd: version, crictl: crictlVersion, kubecni: undefined, runc: undefined }[id];
+  const asked = id === 'containerd' ? version : id === 'crictl' ? crictlVersion : undefined;
   const overridden = spec.component.overrides.find((entry) => entry.id === id && entry.arch === arch)?.version;
-  return (asked ?? overridden ?? DEFAULT_VERSIONS[id]).replace(/^v?/, id === 'containerd' ? '' : 'v');
+  return (asked ?? overridden)?.replace(/^v?/, id === 'containerd' ? '' : 'v');
+}
+
+function isInChina({ zone, host }: Partial<Component>): boolean {
+  return zone === 'cn' && host === undefined;
 }
 
 /** Under `component.host` the paths are the ones that KubeKey asks a mirror for. */
-function publishedUrl(id: ComponentId, version: string, arch: string, { zone, host }: Component): string {
-  const inChina = zone === 'cn' && host === undefined;
+function publishedUrl(id: ComponentId, version: string, arch: string, component: Partial<Component>): string {
+  const [inChina, { host }] = [isInChina(component), component];
   const releases = inChina ? CHINA : GITHUB;
   switch (id) {
     case 'kubecni': {

@@ -1,4 +1,4 @@
-import type { HostSpec } from '../../../api/node/host.js';
+import { minorOf, type HostSpec } from '../../../api/node/host.js';
 import type { Taint } from '../../../api/node/objects.js';
 import { toYaml } from '../../../clients/yaml.js';
 import { SUCCESS_FILE, type CloudConfig } from './cloud-config.js';
@@ -21,9 +21,8 @@ export function cloudConfigFor(
   taints?: Taint[],
 ): CloudConfig {
   const { endpoint, token, caCertHashes } = invitation;
-  const minor = Number(spec.kubernetesVersion.split('.')[1]);
   const content = toYaml({
-    apiVersion: `kubeadm.k8s.io/${minor >= 31 ? 'v1beta4' : 'v1beta3'}`,
+    apiVersion: `kubeadm.k8s.io/${minorOf(spec) >= 31 ? 'v1beta4' : 'v1beta3'}`,
     kind: 'JoinConfiguration',
     discovery: { bootstrapToken: { apiServerEndpoint: endpoint, token, caCertHashes } },
     nodeRegistration: nodeRegistrationOf(spec, inUserNamespace, taints),

@@ -1,5 +1,10 @@
 import { nodeAddresses, type HostSpec } from '../../../api/node/host.js';
 
+export const KUBELET_UNIT_PATH = '/etc/systemd/system/kubelet.service';
+
+const COMMAND =
+  '/usr/local/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_NODE_ARGS';
+
 export const KUBELET_UNIT = `[Unit]
 Description=kubelet: the Kubernetes node agent
 Wants=network-online.target
@@ -26,6 +31,18 @@ Environment="KUBELET_NODE_ARGS=${identity}"
 EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
 EnvironmentFile=-/etc/default/kubelet
 ExecStart=
-ExecStart=/usr/local/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_NODE_ARGS $KUBELET_EXTRA_ARGS
+ExecStart=${COMMAND} $KUBELET_EXTRA_ARGS
 `;
+}
+
+export function kubeletFlags({ kubeletArgs }: HostSpec): string[] {
+  return Object.entries(kubeletArgs)
+    .map(([name, value]) => `--${name}=${value}`)
+    .toSorted();
+}
+
+/** On the command line itself, since systemd splits a variable at its spaces. */
+export function kubeletFlagsDropIn(spec: HostSpec): string {
+  const words = kubeletFlags(spec).map((flag) => `"${flag.replace(/["\\]/g, '\\$&').replace(/[$%]/g, '$&$&')}"`);
+  return `[Service]\nExecStart=\nExecStart=${COMMAND} ${words.join(' ')} $KUBELET_EXTRA_ARGS\n`;
 }

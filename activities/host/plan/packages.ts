@@ -1,25 +1,49 @@
 import type { HostSpec } from '../../../api/node/host.js';
 import { sh } from '../../../clients/ssh/shell.js';
+import { USE_PROXY } from './proxy.js';
 
 export type PackageManager = 'apt-get' | 'dnf' | 'yum';
 
 export const ISO_FOLDER = '/mnt/kubekey';
 export const ISO_PATH = `${ISO_FOLDER}/repository.iso`;
 const MOUNT = `${ISO_FOLDER}/repository`;
-const DEFAULT_PACKAGES = ['socat', 'conntrack', 'ipset', 'ebtables', 'chrony', 'ipvsadm'];
+
+/** chrony conflicts with each of these, or would fight it for the clock. */
+const TIME_SERVICES = ['systemd-timesyncd', 'ntp', 'ntpd', 'ntpsec', 'openntpd'].map((name) => `${name}.service`);
+
+export const LOOK_FOR_PACKAGES = sh`
+  for name in apt-get dnf yum; do command -v $name >/dev/null && echo manager=$name && break; done
+  for unit in ${TIME_SERVICES}; do
+    [ ! -e /usr/lib/systemd/system/$unit ] && [ ! -e /lib/systemd/system/$unit ] || echo keepsTime=yes
+  done`;
+
+/** What another attempt would not mend. */
+export const LASTING_FAILURE =
+  /Unable to locate package|no installation candidate|remove is disabled|[Uu]nmet dependencies|No match for argument|No package |conflicting requests|no enabled repo/;
+
+export function conntrackPackage(manager: PackageManager): string {
+  return manager === 'apt-get' ? 'conntrack' : 'conntrack-tools';
+}
+
+export function defaultPackages(manager: PackageManager, keepsTime: boolean): string[] {
+  const more = [...(keepsTime ? [] : ['chrony']), ...(manager === 'apt-get' ? [] : ['openssl'])];
+  return ['socat', conntrackPackage(manager), 'ipset', 'ebtables', 'ipvsadm', ...more];
+}
 
 export const UNMOUNT_ISO = sh`! mountpoint -q ${MOUNT} || umount ${MOUNT}`;
 
 /** The ISO is a source for this one command only, so the host's own sources and indexes never change. */
-export function packagesScript({ iso, update, packages }: HostSpec['repository'], manager: PackageManager): string {
-  const names = packages.length > 0 ? packages : [...DEFAULT_PACKAGES, ...(manager === 'apt-get' ? [] : ['openssl'])];
+export function packagesScript(
+  { iso, update, packages: names }: HostSpec['repository'],
+  manager: PackageManager,
+): string {
   const fromIso = iso !== 'none';
   const mount = sh`
     mkdir -p ${MOUNT}
     mountpoint -q ${MOUNT} || mount -o loop,ro ${ISO_PATH} ${MOUNT}
     trap ${UNMOUNT_ISO} EXIT`;
   const install = manager === 'apt-get' ? withApt(names, fromIso, update) : withRpm(manager, names, fromIso, update);
-  return ['set -e', ...(fromIso ? [mount] : []), ...install, ''].join('\n');
+  return ['set -e', USE_PROXY, ...(fromIso ? [mount] : []), ...install, ''].join('\n');
 }
 
 function withApt(names: string[], fromIso: boolean, update: boolean): string[] {

@@ -47,6 +47,24 @@ export function fstabWithoutSwap(text: string): string {
   return text.replace(/^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(\s|$))/gm, DISABLED);
 }
 
+/** The services by which distributions turn on swap in a file or in zram. */
+const SWAP_SERVICES = ['zramswap', 'zram-swap', 'zram-config', 'dphys-swapfile', 'swapspace'];
+
+/** Prints the names of such units. */
+export const LIST_SWAP_UNITS = `systemctl list-unit-files --no-legend '*.swap' ${SWAP_SERVICES.map((name) => `${name}.service`).join(' ')} || true`;
+
+/**
+ * By path, drop-ins with a condition that never holds: a unit whose own file is under /etc cannot be masked. `swap.d`
+ * is for every swap unit, also those that a generator makes at the next boot, but systemd before 244 does not read it.
+ */
+export function swapDropIns(listed: string): [path: string, content: string][] {
+  const units = listed.match(/^[\w@.-]+\.(swap|service)(?=\s)/gm) ?? [];
+  return ['swap', ...units].map((unit) => [
+    `/etc/systemd/system/${unit}.d/slipway.conf`,
+    '[Unit]\nConditionPathExists=!/\n',
+  ]);
+}
+
 export function withoutOurEdits(text: string): string {
   const block = new RegExp(`(^|\\n)${BEGIN}\\r?\\n([^]*?)${END}\\r?(?:\\n|$)`);
   return text

@@ -8,9 +8,10 @@ import { idOf } from '../../../api/targets.js';
 import { nameOfAddress } from '../../../clients/ssh/connect.js';
 import { fingerprint } from '../../../clients/ssh/host-keys.js';
 import type { Session } from '../../../clients/ssh/session.js';
+import { refuseUnfit } from '../../host/check.js';
 import { withBastionKey, withHost, type Ssh } from '../../host/connect.js';
 import { needsOf } from '../../host/install.js';
-import { claimedByAnother, readFacts, refuseUnfit, type HostFacts } from '../../host/record.js';
+import { claimedByAnother, readFacts, type HostFacts } from '../../host/record.js';
 import { accessTo, trusting } from './access.js';
 import { saveNode, withOwnNode } from './node.js';
 import { changeStatus, currentMachine } from './record.js';
@@ -83,12 +84,20 @@ export async function checkMachine(step: HostStep): Promise<HostNeeds | undefine
   const moves = seen.operation === 'Replace' && hasMoved(status.host, spec.machine);
   const here = await lookAt(step, machine, hostOf(machine), async (look) => {
     await checkOwner(step, machine, look);
-    return joinsAgain && !moves ? needs(look) : undefined;
+    if (!joinsAgain || moves) return undefined;
+    // The check that follows the cleaning would come too late. What the host has as a node goes with that.
+    const [blank, host] = [{ ...look.facts, hasKubeletConf: false }, hostSpecOf(spec, spec.machine)];
+    await refuseUnfit(look.session, {
+      spec: { ...host, ignoreChecks: [...host.ignoreChecks, 'ports', 'disk'] },
+      facts: blank,
+    });
+    return needs(look);
   });
   if (!moves) return here;
-  return lookAt(step, machine, spec.machine, (look) => {
+  return lookAt(step, machine, spec.machine, async (look) => {
     if (look.owner === 'another') throw claimedByAnother(look.session.where, look.facts);
-    if (look.owner === 'nobody') refuseUnfit(look.session.where, look.facts, hostSpecOf(spec, spec.machine));
+    if (look.owner === 'nobody')
+      await refuseUnfit(look.session, { spec: hostSpecOf(spec, spec.machine), facts: look.facts });
     return needs(look);
   });
 }
@@ -108,7 +117,7 @@ async function checkOwner(
     return;
   }
   if (owner === 'another') throw claimedByAnother(session.where, facts);
-  if (!leavesHost) refuseUnfit(session.where, facts, hostSpecOf(machine.spec, hostOf(machine)));
+  if (!leavesHost) await refuseUnfit(session, { spec: hostSpecOf(machine.spec, hostOf(machine)), facts });
   if (seen.operation === 'Upgrade' || seen.operation === 'Reboot') {
     throw blocked('HostBlank', `${session.where} has been reinstalled, and is no longer a node`, {
       fix: `Run \`slipway replace ${idOf('site', siteOf(machine))} ${machine.spec.machine.name}\`.`,

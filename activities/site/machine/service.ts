@@ -5,7 +5,7 @@ import { timestamp } from '../../../api/kubernetes.js';
 import type { NodeHealth } from '../../../api/node/index.js';
 import { leases, nodes, type KubeNode } from '../../../api/node/objects.js';
 import { blocked, fault, isProblem, waiting } from '../../../api/problem.js';
-import { stagedReason, type SeenMachine, type SiteMachine } from '../../../api/site/machine.js';
+import { stagedReason, type SeenMachine, type SiteMachine, type SiteMachineStatus } from '../../../api/site/machine.js';
 import { idOf } from '../../../api/targets.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
 import { bareVersion, complaintsOf, healthOf, kubeletVersionOf, readinessOf } from '../../host/kube-node.js';
@@ -13,7 +13,7 @@ import { cordon, evictPods } from './drain.js';
 import { keepLabels } from './labels.js';
 import { ownNode, restoreNode, saveNode, withOwnNode } from './node.js';
 import { changeStatus, currentMachine, requireTurn } from './record.js';
-import { ending, entering, hasBegun, phaseOf, siteOf } from './state.js';
+import { ending, entering, hasBegun, phaseOf, siteOf, upgradeOf } from './state.js';
 
 export interface MachineStep {
   kube: Kube;
@@ -91,8 +91,9 @@ export async function awaitNode({ kube, seen, signal }: MachineStep): Promise<vo
     let saved = machine.status?.savedNode;
     const renewal = async (): Promise<string | undefined> =>
       (await cluster.get(leases, { namespace: 'kube-node-lease', name }))?.spec?.renewTime;
-    // A Node stays Ready through a quick reboot, whether or not its kubelet has come back.
-    const before = seen.operation === 'Reboot' ? await renewal() : undefined;
+    // A Node stays Ready through a quick restart, whether or not its kubelet has come back.
+    const keepsVersion = seen.operation === 'Reboot' || !upgradeOf(machine).kubernetes;
+    const before = keepsVersion ? await renewal() : undefined;
 
     for (const deadline = Date.now() + patienceMs; ; await sleep(250, undefined, { signal })) {
       const node = await ownNode(cluster, machine);
@@ -105,7 +106,7 @@ export async function awaitNode({ kube, seen, signal }: MachineStep): Promise<vo
       }
       const isSilent = before !== undefined && before === (await renewal());
       const lack =
-        lackOf(node, seen, machine) ?? (isSilent ? 'its kubelet has not reported since the reboot' : undefined);
+        lackOf(node, seen, machine) ?? (isSilent ? 'its kubelet has not reported since its restart' : undefined);
       if (!lack) return;
       if (Date.now() >= deadline) {
         throw waiting(node ? 'NodeNotReady' : 'NodeNotFound', `Node ${name} is not back in service: ${lack}`, {
@@ -124,6 +125,13 @@ function lackOf(node: KubeNode | undefined, { operation }: SeenMachine, { spec }
   return isOld ? `it reports ${version}, and not ${spec.kubernetesVersion}` : undefined;
 }
 
+function upgraded({ spec, status }: SiteMachine): SiteMachineStatus {
+  return {
+    hostsRevision: spec.hostsRevision,
+    changedByHand: spec.operation?.overwrite ? undefined : status?.changedByHand,
+  };
+}
+
 /** Ends the operation, unless it has `failed`: then its problem is reported next. A cordon that is not ours stays. */
 export async function uncordonNode({ kube, seen, signal }: MachineStep, failed: boolean): Promise<NodeHealth> {
   const machine = await currentMachine(kube, seen);
@@ -136,6 +144,7 @@ export async function uncordonNode({ kube, seen, signal }: MachineStep, failed: 
   await changeStatus(kube, seen, (live) => ({
     ...ending('Running', seen.operation === 'Cancel' ? 'Its operation was cancelled' : 'It is back in service', live),
     ...(failed && { outcome: live.status?.outcome, conditions: live.status?.conditions }),
+    ...(seen.operation === 'Upgrade' && !failed && upgraded(live)),
     kubernetesVersion: (node && kubeletVersionOf(node)) ?? kubernetesVersion,
   }));
   const { name } = machine.spec.machine;

@@ -1,4 +1,5 @@
 /** Where the host steps find a Site's machine, and where they write down what happens to it. */
+import type { HookName } from '../../../api/node/host.js';
 import type { SeenHost } from '../../../api/node/index.js';
 import { nodes } from '../../../api/node/objects.js';
 import { outcomeOf } from '../../../api/outcome.js';
@@ -9,6 +10,7 @@ import { idOf, type NamespacedRef } from '../../../api/targets.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
 import { kubeletVersionOf } from '../../host/kube-node.js';
 import { criSocketOf } from '../../host/plan/containerd.js';
+import type { Supplies } from '../../host/plan/settings.js';
 import type { HostEvent, NodeSource } from '../../host/source.js';
 import { contextOfCluster } from '../control-plane.js';
 import { migrateMachine } from '../migration.js';
@@ -27,8 +29,11 @@ import {
   phaseOf,
   siteOf,
   telling,
+  upgradeOf,
   whereIs,
 } from './state.js';
+import { suppliesOf, wholeSpecOf } from './supplies.js';
+import { surroundingsOf } from './surroundings.js';
 
 /** `isPaused` answers from memory, so that a step costs the same however large the Site is. */
 export function siteMachineSource(management: Kube, isPaused: (site: NamespacedRef) => boolean): NodeSource {
@@ -46,8 +51,36 @@ export function siteMachineSource(management: Kube, isPaused: (site: NamespacedR
     async describe(host, signal) {
       const kube = management.within(signal);
       const machine = await currentMachine(kube, host);
-      const spec = hostSpecOf(machine.spec, hostOf(machine));
-      return { ...(await accessTo(kube, machine)), spec, taints: firstTaintsOf(machine) };
+      const spec = await wholeSpecOf(kube, machine);
+      const supplies = (): Promise<Supplies> => suppliesOf(kube, machine, spec, signal);
+      const [taints, upgrade] = [firstTaintsOf(machine), upgradeOf(machine)];
+      return { ...(await accessTo(kube, machine)), spec, taints, supplies, upgrade };
+    },
+
+    async surroundings(host, machineId, signal) {
+      const kube = management.within(signal);
+      return surroundingsOf(kube, await currentMachine(kube, host), machineId, signal);
+    },
+
+    async hook(host, name, signal) {
+      const kube = management.within(signal);
+      const machine = await currentMachine(kube, host);
+      const { spec, status } = machine;
+      const isOfJoin = name === 'beforeJoin' || name === 'afterJoin';
+      if (isOfJoin)
+        requireBegun(machine, ['Join', 'Recover', 'Replace', 'Reboot'], ['Joining', 'Returning', 'Running']);
+      else if (name === 'beforeClean') requireBegun(machine, ['Replace', 'Remove'], ['Cleaning']);
+      else requireUpgrade(machine);
+      if (!status?.host || (name === 'beforeClean' && spec.operation?.abandon)) return undefined;
+      return {
+        ...(await accessTo(kube, machine)),
+        name,
+        commands: spec.hosts?.hooks?.[name] ?? [],
+        // A host joins once between two cleanings, whichever operations it takes.
+        operation: isOfJoin ? 'join' : (spec.operation?.id ?? ''),
+        attempt: `${spec.operation?.id} ${host.inputs}`,
+        environment: { SLIPWAY_MACHINE: spec.machine.name, SLIPWAY_KUBERNETES_VERSION: spec.kubernetesVersion },
+      };
     },
 
     async access(host, signal) {
@@ -61,7 +94,7 @@ export function siteMachineSource(management: Kube, isPaused: (site: NamespacedR
 
     async permit(host, action, signal) {
       const machine = await currentMachine(management.within(signal), host);
-      if (action === 'upgrade') requireBegun(machine, ['Upgrade'], ['Upgrading', 'Returning']);
+      if (action === 'upgrade') requireUpgrade(machine);
       else requireBegun(machine, ['Reboot'], ['Rebooting']);
     },
 
@@ -86,6 +119,13 @@ export function siteMachineSource(management: Kube, isPaused: (site: NamespacedR
   };
 }
 
+/** One that restarts nothing has its turn, and never begins: it can be cancelled to its end. */
+function requireUpgrade(machine: SiteMachine): void {
+  const { type, cancelled } = machine.spec.operation ?? {};
+  if (type === 'Upgrade' && !cancelled && !hasBegun(machine) && !upgradeOf(machine).kubernetes) requireTurn(machine);
+  else requireBegun(machine, ['Upgrade'], ['Upgrading', 'Returning']);
+}
+
 function seeMachine(machine: SiteMachine, seen: SeenHost): SeenHost | SeenMachine {
   const { operation } = machine.spec;
   const outcome = outcomeOfMachine(machine);
@@ -99,6 +139,9 @@ function seeMachine(machine: SiteMachine, seen: SeenHost): SeenHost | SeenMachin
     phase: phaseOf(machine),
     role: machine.spec.controlPlane.kubeadm && (machine.spec.machine.role ?? 'worker'),
     runsFromMemory: machine.spec.machine.boot !== undefined,
+    hooks: Object.entries(machine.spec.hosts?.hooks ?? {}).flatMap(([name, commands]) =>
+      commands.length > 0 ? (name as HookName) : [],
+    ),
     turn: operation.turn ?? false,
     begun: hasBegun(machine),
     failure: outcome?.state === 'Failed' ? { kind: 'blocked', reason, message, fix } : undefined,
@@ -124,7 +167,10 @@ export function statusAfter(event: HostEvent, machine: SiteMachine): SiteMachine
       if (hasJoined && status.kubernetesVersion) return known;
       const cameUpBlank = status.kubernetesVersion !== undefined || status.bootImage === undefined;
       const bootImage = cameUpBlank ? spec.machine.boot?.image : status.bootImage;
-      return { ...entering('Joining', machine), ...known, kubernetesVersion: undefined, bootImage };
+      // A host that is adopted says itself what it was given.
+      const hostsRevision = (hasJoined && event.revision) || spec.hostsRevision;
+      const fresh = { kubernetesVersion: undefined, changedByHand: undefined, bootImage, hostsRevision };
+      return { ...entering('Joining', machine), ...known, ...fresh };
     }
     case 'joined':
     case 'registered':
@@ -134,6 +180,9 @@ export function statusAfter(event: HostEvent, machine: SiteMachine): SiteMachine
         ...ending('Running', 'It has joined', machine),
         kubernetesVersion: kubeletVersionOf(event.node) ?? status.kubernetesVersion,
       };
+    case 'staged':
+    case 'upgrading':
+    case 'upgraded':
     case 'cleaning':
       return {};
     case 'released':

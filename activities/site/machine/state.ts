@@ -1,10 +1,12 @@
 /** What a SiteMachine says. Pure. */
 import { parseHostSpec } from '../../host/description.js';
+import { bareVersion } from '../../host/kube-node.js';
+import type { Upgrade } from '../../host/upgrade.js';
 import { withCondition } from '../../../api/kubernetes.js';
 import type { HostSpec } from '../../../api/node/host.js';
 import { dated, type NewOutcome, type Outcome } from '../../../api/outcome.js';
 import { explain } from '../../../api/problem.js';
-import { retryAnnotation, type Machine, type MachinePhase } from '../../../api/site/index.js';
+import { isMember, retryAnnotation, type Machine, type MachinePhase } from '../../../api/site/index.js';
 import type { OperationType, SiteMachine, SiteMachineSpec, SiteMachineStatus } from '../../../api/site/machine.js';
 import type { NamespacedRef } from '../../../api/targets.js';
 import { hashOf } from '../../../clients/hash.js';
@@ -68,13 +70,30 @@ export function hostOf({ spec, status }: SiteMachine): Machine {
 }
 
 export function hostSpecOf(
-  { site, hosts, kubernetesVersion }: Pick<SiteMachineSpec, 'site' | 'hosts' | 'kubernetesVersion'>,
-  { name, ssh, internalAddress }: Machine,
+  spec: Pick<SiteMachineSpec, 'site' | 'hosts' | 'hostsRevision' | 'kubernetesVersion'>,
+  entry: Machine,
 ): HostSpec {
+  const [{ site, hosts, hostsRevision, kubernetesVersion }, { name, ssh, internalAddress }] = [spec, entry];
+  const ofSite = {
+    clusterName: site,
+    controlPlane: isMember(entry),
+    defaults: 'current',
+    revision: hostsRevision,
+  } as const;
   return parseHostSpec(
-    { ...hosts, name, address: ssh.address, internalAddress, kubernetesVersion, clusterName: site },
+    { ...hosts, name, address: ssh.address, internalAddress, kubernetesVersion, ...ofSite },
     `The machine ${name}`,
   );
+}
+
+/** A change of `hosts` alone leaves the kubelet's version as it is. */
+export function upgradeOf(machine: SiteMachine): Upgrade {
+  const { spec, status = {} } = machine;
+  if (spec.operation?.type !== 'Upgrade') return { kubernetes: true };
+  const { overwrite } = spec.operation;
+  const settings = overwrite === true || (status.hostsRevision ?? spec.hostsRevision) !== spec.hostsRevision;
+  const kubernetes = !settings || bareVersion(status.kubernetesVersion ?? '') !== bareVersion(spec.kubernetesVersion);
+  return { kubernetes, settings, overwrite, inService: !hasBegun(machine) };
 }
 
 /** What a step says of a machine in each phase that takes time. */

@@ -11,16 +11,18 @@ import { hostsOf, loginSecretsOf } from '../../../api/site/pools.js';
 import { hashOf } from '../../../clients/hash.js';
 import { endpointOf } from '../../control-plane/settings.js';
 import { readinessOf } from '../../host/kube-node.js';
+import { versionsIn, withoutLogins } from '../hosts.js';
 import { hasBegun, isCancellable, outcomeOfMachine, phaseOf } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
 import { versionToJoin } from './versions.js';
-import { behindIn, needsUpgrade, type MachineView, type SiteView } from './view.js';
+import { behindIn, needsUpgrade, revisionFor, type MachineView, type SiteView } from './view.js';
 
 export interface Due {
   type: OperationType;
   /** That of the request for it. The Site's own operations have none until they are admitted. */
   id?: string;
   abandon?: boolean;
+  overwrite?: boolean;
 }
 
 /** The operation that the machine's record holds, unless that has ended well. */
@@ -39,7 +41,7 @@ export function requestStands(view: MachineView, site: SiteView): boolean {
     if (!isCancellable(machine)) return true;
   }
   if (request.type === 'Remove' || !wanted) return request.type === 'Remove' && !wanted;
-  if (request.type === 'Upgrade') return needsUpgrade(view, site);
+  if (request.type === 'Upgrade') return needsUpgrade(view, site, request.overwrite);
   return !request.ifBehind || isOutdated(view, site);
 }
 
@@ -78,7 +80,7 @@ export function dueOn(view: MachineView, site: SiteView): Due | undefined {
   // Under an ID of its own, so that the request still stands for the kubelet.
   return behindIn(view, site).includes('controlPlane')
     ? { type: 'Configure', id: id && `${id}.control-plane` }
-    : { type: 'Upgrade', id };
+    : { type: 'Upgrade', id, overwrite: request?.overwrite };
 }
 
 export function isSame(open: Operation, due: Due | undefined): boolean {
@@ -117,22 +119,27 @@ function basisFor(entry: Machine, view: SiteView, type?: OperationType): Omit<Si
   if (hold || !wanted) return undefined;
   const kubernetesVersion =
     type === 'Upgrade' || type === 'Configure' ? wanted : (versionToJoin(entry, view) ?? wanted);
-  const common = { site: site.metadata.name, hosts: hostsOf(site.spec, entry), kubernetesVersion };
+  const hosts = withoutLogins(hostsOf(site.spec, entry));
+  const common = { site: site.metadata.name, hosts, hostsRevision: revisionFor(entry, view), kubernetesVersion };
   if (!kubeadm)
     return { ...common, controlPlane: { kubeconfigSecret, tenantControlPlane, dialAddress }, cluster: cluster?.id };
   // Which cluster it is stands in the record of its founding.
-  if (!isMember(entry)) return { ...common, controlPlane: { kubeadm: {}, dialAddress } };
+  const endpoint = endpointOf(site.spec);
+  const { podCidrs, serviceCidrs, clusterDomain, cgroupDriver } = controlPlane;
+  const network = { endpoint, podCidrs, serviceCidrs, clusterDomain, cgroupDriver };
+  if (!isMember(entry)) return { ...common, controlPlane: { kubeadm: {}, dialAddress, ...network } };
   const takesPods = machines.every(isMember) || undefined;
-  return { ...common, controlPlane: { ...controlPlane, endpoint: endpointOf(site.spec) }, takesPods };
+  return { ...common, controlPlane: { ...controlPlane, endpoint }, takesPods };
 }
 
-export function attemptOf(entry: Machine, { site: { metadata, spec }, secrets }: SiteView): string {
+export function attemptOf(entry: Machine, view: SiteView): string {
+  const { metadata, spec } = view.site;
   const retry = metadata.annotations?.[retryAnnotation];
   const { kubernetesVersion, controlPlane, rollout } = spec;
-  const logins = loginSecretsOf(entry).map((name) => secrets.get(name));
+  const logins = loginSecretsOf(entry).map((name) => view.secrets.get(name));
   const parts = [entry, hostsOf(spec, entry), kubernetesVersion, controlPlane?.kubeconfigSecret, retry, ...logins];
   const later = [rollout.drainTimeout, controlPlane?.kubeadm && controlPlane].filter(Boolean);
-  return hashOf([...parts, ...later], 8);
+  return hashOf([...parts, ...later, ...versionsIn(hostsOf(spec, entry), view)], 8);
 }
 
 /** What has been staged is what gets installed: past the drain, an edit reaches an operation only if it is stuck. */

@@ -196,8 +196,12 @@ function isBusy(plan: MachinePlan): boolean {
   return progress === 'working' && (operation?.type !== 'Recover' || operation.turn === true);
 }
 
-function admitted({ type, id, abandon }: Due, { now }: SiteView, turn?: boolean): Omit<Operation, 'attempt'> {
-  return { type, id: id ?? now, abandon, turn };
+function admitted(
+  { type, id, abandon, overwrite }: Due,
+  { now }: SiteView,
+  turn?: boolean,
+): Omit<Operation, 'attempt'> {
+  return { type, id: id ?? now, abandon, overwrite, turn };
 }
 
 const doneTo = {

@@ -6,7 +6,7 @@ import { idOf } from '../../../api/targets.js';
 import { complaintsOf, readinessOf } from '../../host/kube-node.js';
 import { outcomeOfMachine } from '../machine/state.js';
 import { refOfSite } from '../object.js';
-import { rowOf } from '../rows.js';
+import { listOf, rowOf } from '../rows.js';
 import type { MachinePlan } from './planner.js';
 import { behindIn, versionOf, type SiteView } from './view.js';
 
@@ -61,10 +61,12 @@ function inService(plan: MachinePlan, site: SiteView, id: string): Summary {
   if (node && readinessOf(node) === 'True') {
     // The machine runs, but could not boot again.
     if (boot?.state === 'Failed' || boot?.state === 'Waiting') return bootRow(boot);
-    const behind = behindIn(plan, site);
+    const behind = behindIn(plan, site).filter((aspect) => aspect !== 'changedByHand');
+    const byHand = plan.machine?.status?.changedByHand;
     const remarks = [
       node.spec?.unschedulable && '; cordoned',
       behind.length > 0 && `; behind in ${behind.join(' and ')}`,
+      byHand && `; changed by hand: ${listOf(byHand)}`,
     ];
     const message = `Its Node is Ready on ${versionOf(plan)}${remarks.filter(Boolean).join('')}`;
     return { state: 'Ready', reason: 'NodeReady', message };

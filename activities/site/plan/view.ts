@@ -8,21 +8,20 @@ import {
   type MachineRequest,
   type SiteMachine,
 } from '../../../api/site/machine.js';
-import { machinesOf } from '../../../api/site/pools.js';
+import { hostsOf, machinesOf } from '../../../api/site/pools.js';
 import { configurationOf } from '../../control-plane/settings.js';
 import { bareVersion, kubeletVersionOf, readinessOf } from '../../host/kube-node.js';
+import { revisionOfHosts, type References } from '../hosts.js';
 import { hasMoved } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
 
-export interface SiteView {
+export interface SiteView extends References {
   site: Site;
   machines: SiteMachine[];
   /** By machine: why its record cannot be read. */
   unreadable: Map<string, string>;
   /** By machine: the state of its boot configuration. */
   boots: Map<string, Summary>;
-  /** By name: the versions of the SSH Secrets. */
-  secrets: Map<string, string>;
   /** Undefined if the cluster could not be asked. */
   cluster?: { id: string; kubernetesVersion: string; nodes: Map<string, KubeNode> };
   /** The Site builds its control plane, and there is no cluster to ask yet. */
@@ -82,10 +81,20 @@ export function versionOf({ machine, node }: MachineView): string | undefined {
   return joinedWith && ((node && kubeletVersionOf(node)) ?? joinedWith);
 }
 
+/** By pool. The planner asks many times for each of a thousand machines. */
+const revisions = new WeakMap<SiteView, Map<string | undefined, string>>();
+
+export function revisionFor(entry: Machine, view: SiteView): string {
+  const known = revisions.get(view) ?? new Map<string | undefined, string>();
+  const revision = known.get(entry.pool) ?? revisionOfHosts(hostsOf(view.site.spec, entry), view);
+  revisions.set(view, known.set(entry.pool, revision));
+  return revision;
+}
+
 /** What the machine runs that the Site no longer asks for. */
-export function behindIn(view: MachineView, { site, cluster }: SiteView): NonNullable<MachineRow['behind']> {
-  const { wanted, machine } = view;
-  const { host, bootImage, member } = machine?.status ?? {};
+export function behindIn(view: MachineView, siteView: SiteView): NonNullable<MachineRow['behind']> {
+  const [{ wanted, machine }, { site, cluster }] = [view, siteView];
+  const { host, bootImage, member, hostsRevision, changedByHand } = machine?.status ?? {};
   if (!wanted || !machine || !host) return [];
   const target = cluster?.kubernetesVersion ?? site.spec.kubernetesVersion ?? machine.spec.kubernetesVersion;
   const version = versionOf(view);
@@ -95,14 +104,17 @@ export function behindIn(view: MachineView, { site, cluster }: SiteView): NonNul
   return [
     ...(isOld ? ['controlPlane' as const] : []),
     ...(version && bareVersion(version) !== bareVersion(target) ? ['kubernetesVersion' as const] : []),
+    ...(version && hostsRevision && hostsRevision !== revisionFor(wanted, siteView) ? ['hosts' as const] : []),
+    ...(version && changedByHand ? ['changedByHand' as const] : []),
     ...(hasMoved(host, wanted) ? ['address' as const] : []),
     ...(version && wanted.boot && wanted.boot.image !== bootImage ? ['bootImage' as const] : []),
   ];
 }
 
 /** Whether `slipway upgrade` has anything to do on it. */
-export function needsUpgrade(view: MachineView, site: SiteView): boolean {
-  return behindIn(view, site).some((aspect) => aspect === 'controlPlane' || aspect === 'kubernetesVersion');
+export function needsUpgrade(view: MachineView, site: SiteView, overwrite = false): boolean {
+  const mended = ['controlPlane', 'kubernetesVersion', 'hosts', ...(overwrite ? ['changedByHand'] : [])];
+  return behindIn(view, site).some((aspect) => mended.includes(aspect));
 }
 
 /** It has joined, and yet takes no pods: its Node is gone, is not Ready, or is cordoned. */

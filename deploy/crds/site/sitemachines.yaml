@@ -58,6 +58,7 @@ spec:
                   type: object
                   description: How the host is set up.
                   x-kubernetes-preserve-unknown-fields: true
+                hostsRevision: { type: string, description: A hash of all in hosts that shows on a host. }
                 kubernetesVersion: { type: string, description: The version that a join or an upgrade installs. }
                 controlPlane:
                   type: object
@@ -79,6 +80,7 @@ spec:
                     attempt: { type: string, description: Changes with whatever earns it another try. }
                     turn: { type: boolean, description: The rollout has room for it. Until then it only checks. }
                     abandon: { type: boolean, description: The host is neither drained nor cleaned. }
+                    overwrite: { type: boolean, description: What was changed by hand is put back. }
                     cancelled: { type: boolean, description: The machine is put back into service. }
                     drainTimeout: { type: string, description: How long its drain may take. }
                     approvedHostKey: { type: string, description: A host key that a person has approved. }
@@ -128,6 +130,11 @@ spec:
                 kubernetesVersion:
                   { type: string, description: The version that it has joined with or been upgraded to. }
                 bootImage: { type: string, description: The boot image that was asked for when it last came up blank. }
+                hostsRevision: { type: string, description: The one that it has joined with or been upgraded to. }
+                changedByHand:
+                  type: array
+                  description: The files and programs that the last check found otherwise than slipway left them.
+                  items: { type: string }
                 member:
                   type: object
                   description: What was last seen running on a control-plane machine.
