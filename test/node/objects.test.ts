@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { secrets } from '../../api/kubernetes.js';
-import { clusterApiKinds, instanceAnnotations, instanceAnnotations, kkInstances } from '../../api/node/objects.js';
+import { clusterApiKinds, instanceAnnotations, kkInstances } from '../../api/node/objects.js';
 import { freePort } from '../../sandbox/ports.js';
 import { crdsText } from '../../starters/crds.js';
 import { parseDocuments } from '../../clients/yaml.js';
