@@ -42,7 +42,7 @@ export const loginsTo = async (guest: Guest, user: string) =>
   Number(await guest.sh('journalctl -u ssh | grep -c "Accepted publickey for $1" || true', user));
 
 /** The image `team/app:1` is behind the proxy as `PRIVATE_REGISTRY`, and beside it as `MIRROR`. */
-export async function startPrivateRegistry({ dir, network }: Lab) {
+export async function startPrivateRegistry({ dir, network }: Pick<Lab, 'dir' | 'network'>) {
   const [login, proxyLogin] = [1, 2].map(() => ({ username: 'puller', password: awkwardPassword() }));
   const registry = await startDockerRegistry({ auth: { kind: 'basic', ...login! } });
   const archive = pack();
@@ -89,6 +89,10 @@ export async function startPrivateRegistry({ dir, network }: Lab) {
 
   return {
     proxied,
+    supplies: new Map([
+      ['registry', { login, ca: String(authority.cert) }],
+      ['proxy', { login: proxyLogin }],
+    ]),
     passwords: [login!.password, proxyLogin!.password],
     secrets: [secret('registry', { ...login, 'ca.crt': String(authority.cert) }), secret('proxy', proxyLogin!)],
     async stop() {
