@@ -41,7 +41,7 @@ export async function runCommands(session: Session, hook: Hook): Promise<void> {
     const how = end.state === 'interrupted' ? 'was interrupted' : `exited with code ${end.code}`;
     const isLate = end.state === 'done' && end.code === TIMED_OUT;
     throw blocked('HookFailed', `hooks.${name}[${index}] ${isLate ? 'timed out' : how} on ${session.where}`, {
-      fix: `Its output is in ${jobFolder(key)}/log on the host. Edit it, or run \`slipway sync\` to run it again.`,
+      fix: `Its output is in ${jobFolder(key)}/log on the host. Edit the hook, or run \`slipway sync\` to run it again.`,
     });
   }
 }

@@ -34,7 +34,10 @@ export function stageKubernetes(step: Step): Promise<Staged> {
 
 export async function upgradeKubelet(step: Step): Promise<void> {
   await permit(step, 'upgrade');
-  return installing(step, (installation, { upgrade = { kubernetes: true } }) => carryOut(installation, upgrade));
+  return installing(step, async (installation, { upgrade = { kubernetes: true } }) => {
+    if (upgrade.settings) await step.source.record(step.host, { type: 'upgrading' }, step.signal);
+    await carryOut(installation, upgrade);
+  });
 }
 
 export async function runHook(step: Step, name: HookName): Promise<void> {

@@ -101,8 +101,12 @@ export async function writeSettings(
   if (closes) await session.run('close the firewall', RELOAD_FIREWALL);
   if (plan.takeBack.length > 0) await noteManaged(plan.managed);
 
-  if (plan.managed.includes(FIREWALL_SERVICE))
-    await session.run('open the firewall', `${OPEN_FIREWALL}\n${RELOAD_FIREWALL}`);
+  if (plan.managed.includes(FIREWALL_SERVICE)) {
+    // A reload can drop the rules of Kubernetes until they are next synced.
+    const isNew = plan.write.some(({ path }) => path.startsWith('/etc/firewalld/'));
+    const unless = isNew ? '' : 'firewall-cmd --query-service=slipway || ';
+    await session.run('open the firewall', `${OPEN_FIREWALL}\n${unless}${RELOAD_FIREWALL}`);
+  }
   if (spec.selinux)
     await session.run('make SELinux permissive', '[ "$(getenforce 2>/dev/null)" != Enforcing ] || setenforce 0');
 }

@@ -67,8 +67,9 @@ export type HostEvent =
   | { type: 'registered'; node: KubeNode }
   /** The programs of an upgrade are on the host. */
   | { type: 'staged' }
-  /** For a source with `awaitTurn`: the host is out of service from now, or is back with the new version. */
+  /** From now on the host is between what it had and what it is to get. */
   | { type: 'upgrading' }
+  /** For a source with `awaitTurn`: the host is back in service, with the new version. */
   | { type: 'upgraded'; node: KubeNode }
   | { type: 'cleaning' }
   /** The host is no longer ours. Its Node is neither drained nor deleted: that is up to the source. */

@@ -98,8 +98,9 @@ export function machineFrom(site: Site, { data = {}, metadata }: ConfigMap): Sit
     operation,
     ...next,
   };
-  spec.hosts = withoutLogins(spec.hosts);
-  const hostsRevision = facts.claimed || facts.joined ? revisionOfHosts(hosts, { secrets: new Map() }) : undefined;
+  const references = { secrets: new Map<string, string>() };
+  Object.assign(spec, { hosts: withoutLogins(spec.hosts), hostsRevision: revisionOfHosts(spec.hosts, references) });
+  const hostsRevision = facts.claimed || facts.joined ? revisionOfHosts(hosts, references) : undefined;
   const request = requestOf(record, operation);
   const made: SiteMachine = {
     apiVersion: siteMachines.apiVersion,

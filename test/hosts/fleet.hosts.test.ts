@@ -103,7 +103,7 @@ describe.skipIf(skip)(`two pools behind a bastion${skip ? ` (skipped: ${skip})` 
       status: { capacity: { pods: '50' } },
     });
     expect(await gpu.sh('cat /var/lib/kubelet/kubeadm-flags.env')).toContain('register-with-taints=gpu:NoSchedule');
-    expect(await loginsTo(bastion.guest, 'jump')).toBeLessThanOrEqual(world.stack.workers.length);
+    expect(await loginsTo(bastion.guest, 'jump')).toBeLessThan(await loginsTo(web, 'root'));
   });
 
   test('pods pull with a login and a private CA: through a mirror, and through the proxy, which gets nothing else', async () => {

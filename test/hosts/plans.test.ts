@@ -10,9 +10,13 @@ import { fileChanges, readersOf, settingsFor, stateOf } from '../../activities/h
 import { leads, refuseOutOfTurn } from '../../activities/node/turn.js';
 import { revisionOfHosts, withLogins, withoutLogins } from '../../activities/site/hosts.js';
 import { labelPatch } from '../../activities/site/machine/labels.js';
+import { statusAfter } from '../../activities/site/machine/source.js';
+import { upgradeOf } from '../../activities/site/machine/state.js';
 import { loginIn } from '../../activities/site/machine/supplies.js';
+import { planSite } from '../../activities/site/plan/planner.js';
 import { instanceAnnotations, instanceLabels } from '../../api/node/objects.js';
 import { hostsOf, machinesOf } from '../../api/site/pools.js';
+import { fleet } from '../site/model.js';
 
 const seeded = { seed: 14, numRuns: 200 };
 const specWith = (more: object = {}) =>
@@ -138,6 +142,41 @@ test("a Site's defaults are current, and KubeKey's stay", () => {
 });
 
 describe('drift', () => {
+  /** The model's fleet, settled, with a Site that the test edits. */
+  function settled(pools?: object) {
+    const model = fleet({ maxParallel: 10, maxFailed: 1, upgrade: 'Automatic', prune: true });
+    model.settle();
+    const machine = model.machines.get('a')!;
+    machine.status!.hostsRevision = machine.spec.hostsRevision;
+    const planWith = (edit: object) => {
+      const view = model.view();
+      Object.assign(view.site.spec, { pools, ...edit });
+      return planSite(view).machines.find(({ name }) => name === 'a')!;
+    };
+    return { machine, planWith };
+  }
+
+  test("an edit of hosts is an upgrade that keeps the kubelet's version, also when it is undone halfway", () => {
+    const { machine, planWith } = settled();
+    expect(planWith({ hosts: { hooks: { afterJoin: ['true'] } } }).operation).toBeUndefined();
+
+    machine.spec = planWith({ hosts: { kubeletArgs: { v: '2' } } }).spec!;
+    expect(upgradeOf(machine)).toMatchObject({ kubernetes: false, settings: true, inService: true });
+
+    Object.assign(machine.status!, statusAfter({ type: 'upgrading' }, machine));
+    machine.spec = planWith({}).spec!;
+    expect([machine.spec.hosts, machine.spec.operation!.cancelled]).toEqual([undefined, undefined]);
+    expect(upgradeOf(machine)).toMatchObject({ kubernetes: false, settings: true });
+  });
+
+  test("a machine that leaves together with its pool keeps that pool's hooks", () => {
+    const hosts = { hooks: { beforeClean: ['true'] } };
+    const { machine, planWith } = settled({ gpu: { hosts } });
+    machine.spec = planWith({ machines: [{ ...machine.spec.machine, pool: 'gpu' }] }).spec!;
+
+    expect(planWith({ machines: [], pools: {} }).spec).toMatchObject({ hosts, operation: { type: 'Remove' } });
+  });
+
   test('only what shows on a host puts a machine behind', () => {
     const files = [{ path: '/a', secret: { name: 's', key: 'k' } }];
     const revision = (more: object, version = '1') =>

@@ -44,6 +44,6 @@ test(
     expect((await stack.kube.get(machines, ref('old')))!.spec!.version).toBe(version);
     const node = (await world.node('old'))!;
     expect([node.metadata.uid, node.spec!.unschedulable]).toEqual([uid, undefined]);
-    expect(await guest.sh('ls /var/lib/slipway/jobs')).toBe('upgrade-1');
+    expect(await guest.sh('grep -l upgrade /var/lib/slipway/jobs/*/log | wc -l')).toBe('1');
   },
 );

@@ -180,8 +180,10 @@ export function statusAfter(event: HostEvent, machine: SiteMachine): SiteMachine
         ...ending('Running', 'It has joined', machine),
         kubernetesVersion: kubeletVersionOf(event.node) ?? status.kubernetesVersion,
       };
-    case 'staged':
     case 'upgrading':
+      // So an edit that is undone halfway is carried to the host too.
+      return { hostsRevision: 'between' };
+    case 'staged':
     case 'upgraded':
     case 'cleaning':
       return {};

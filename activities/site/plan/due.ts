@@ -7,7 +7,7 @@ import {
   type SiteMachine,
   type SiteMachineSpec,
 } from '../../../api/site/machine.js';
-import { hostsOf, loginSecretsOf } from '../../../api/site/pools.js';
+import { hostsOf, loginSecretsOf, poolOf } from '../../../api/site/pools.js';
 import { hashOf } from '../../../clients/hash.js';
 import { endpointOf } from '../../control-plane/settings.js';
 import { readinessOf } from '../../host/kube-node.js';
@@ -100,6 +100,8 @@ export function specFor(
   if (!entry || !basis) return undefined;
   return {
     ...basis,
+    // A machine whose pool has left the Site with it still has that pool's hooks to run.
+    ...(!wanted && entry.pool !== undefined && !poolOf(spec, entry) && { hosts: machine?.spec.hosts }),
     machine: entry,
     operation: operation && {
       ...operation,
