@@ -36,6 +36,13 @@ export function simulatedHost(address: string) {
     cleans: 0,
     upgrades: 0,
     reboots: 0,
+    /** The names of the hooks whose commands it has run. */
+    hooks: [] as string[],
+    /** The hook that fails. */
+    badHook: '',
+    /** A file that somebody has changed. */
+    byHand: '',
+    machineId: address,
     refusesLogin: false,
     /** Its join fails for good. */
     broken: false,
@@ -59,6 +66,8 @@ export function fakeSsh(cluster: Kube, hostAt: (address: string) => SimulatedHos
   async function job(host: SimulatedHost, key: string) {
     const { disk } = host;
     if (key.startsWith('clean')) return (host.cleans++, 0);
+    const hook = /^hook-(\w+)/.exec(key)?.[1];
+    if (hook) return (host.hooks.push(hook), Number(hook === host.badHook));
     for (host.busy = true; host.held;) await sleep(50);
     host.busy = false;
     if (key.startsWith('upgrade')) {
@@ -96,7 +105,7 @@ export function fakeSsh(cluster: Kube, hostAt: (address: string) => SimulatedHos
     const key = purpose.split(' ').at(-1)!;
     if (purpose === 'inspect the system') {
       const marks = [...disk.marks.values()].join(' ');
-      return `claim=${disk.claim}\nmarks=${marks}\narch=x86_64\nmachineId=${host.address}\nsystemd=yes\n${disk.node && 'kubeletConf=yes'}`;
+      return `claim=${disk.claim}\nmarks=${marks}\narch=x86_64\nmachineId=${host.machineId}\nsystemd=yes\n${disk.node && 'kubeletConf=yes'}`;
     }
     if (purpose === 'list the jobs')
       return [...disk.jobs.keys()]
@@ -121,6 +130,7 @@ export function fakeSsh(cluster: Kube, hostAt: (address: string) => SimulatedHos
     if (purpose === 'release the host') host.wipe();
     const answers: Record<string, string> = {
       'read the ledger': disk.ledger.trim(),
+      'compare the files': host.byHand && `file ${host.byHand} 644:ours 644:theirs`,
       'note the boot': 'boot',
       'run the new programs': disk.files.get('/usr/local/bin/.slipway-staged/kubelet') ?? '',
     };

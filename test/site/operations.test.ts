@@ -285,6 +285,47 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
     ]);
   });
 
+  test('an edit of hosts drains only for a restart, and a hook that fails holds the machine', async ({ expect }) => {
+    const hooks = { afterJoin: ['a'], beforeUpgrade: ['b'], afterUpgrade: ['c'] };
+    const hosts = (more = {}) => ({ hosts: { component: { host: world.mirror.url }, hooks, ...more } });
+    const [site, host] = [await running('set', ['set1'], hosts()), world.host('set1')];
+    host.byHand = '/etc/issue';
+    expect(await site.cli('sync')).toMatchObject(done);
+    expect((await site.rows()).set1!.message).toContain('changed by hand: /etc/issue');
+
+    host.badHook = 'beforeUpgrade';
+    await site.write(['set1'], hosts({ files: [{ path: '/etc/motd', content: 'new' }] }));
+    await site.cli('upgrade', '--no-wait');
+    await site.shows('set1', 'HookFailed');
+    expect(await cordoned('set1')).toEqual([false]);
+    await site.write(['set1'], hosts({ kubeletArgs: { v: '2' } }));
+    await expect.poll(() => host.hooks.length).toBe(3);
+    await site.until('Failed');
+    expect(await cordoned('set1')).toEqual([true]);
+
+    host.badHook = '';
+    expect(await site.cli('sync')).toMatchObject(done);
+    expect(host.hooks).toEqual(['afterJoin', ...Array(3).fill('beforeUpgrade'), 'afterUpgrade']);
+    expect([await cordoned('set1'), host.upgrades]).toEqual([[false], 0]);
+    expect((await site.rows()).set1!.behind).toEqual(['changedByHand']);
+  });
+
+  test('a clone waits for a machine ID of its own, and a file reaches it in service', async ({ expect }) => {
+    const site = await running('id', ['id1']);
+    world.host('id2').machineId = world.host('id1').machineId;
+    await site.write(['id1', 'id2']);
+    expect((await site.shows('id2', 'HostUnfit')).message).toContain('has the machine ID of id1');
+    expect(world.host('id2').disk.claim).toBe('');
+    world.host('id2').machineId = 'its own';
+    await site.until('Ready');
+
+    await pin('id-db', 'id2');
+    const files = [{ path: '/etc/motd', content: 'new' }];
+    await site.write(['id1', 'id2'], { hosts: { component: { host: world.mirror.url }, files } });
+    expect(await site.cli('upgrade', 'id2')).toMatchObject(done);
+    expect(Object.values(await site.rows()).map(({ behind }) => behind)).toEqual([['hosts'], undefined]);
+  });
+
   test('a record that cannot be read stops only its machine', async ({ expect }) => {
     const { namespace, labelSelector } = selectorOf(ref('torn'));
     const metadata = {

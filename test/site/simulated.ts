@@ -140,6 +140,7 @@ export async function startSimulation() {
   return {
     stack,
     registry,
+    mirror,
     workflowWorker,
     machine,
     host: (name: string) => hostAt(`${name}.invalid`),
