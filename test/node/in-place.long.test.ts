@@ -12,7 +12,7 @@ test(
     skip(whyNoHosts() !== undefined, whyNoHosts());
     skip(!OLDER_PROGRAMS, NO_OLDER_PROGRAMS);
     const world = await startWorld();
-    onTestFinished(async () => void (await world.stop()), 120_000);
+    onTestFinished(() => world.stop().then(() => undefined), 120_000);
     const { stack, lab } = world;
     const [guest, worker] = await Promise.all([lab.addHost(), stack.startWorker('node')]);
     const { clusters, machines } = clusterApiKinds('v1beta1');
