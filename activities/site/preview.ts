@@ -124,8 +124,11 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
       return firstStep(plan, site);
     case 'Recover':
       return 'provision it again, if it has come back blank';
-    case 'Upgrade':
-      return `drain and upgrade to ${version}`;
+    case 'Upgrade': {
+      const behind = behindIn(plan, site);
+      const keepsVersion = behind.includes('hosts') && !behind.includes('kubernetesVersion');
+      return keepsVersion ? 'change its host, with a drain if that needs a restart' : `drain and upgrade to ${version}`;
+    }
     case 'Configure':
       return `back etcd up, and restart its control plane as ${version} with the Site's configuration`;
     case 'Renew':

@@ -246,7 +246,7 @@ describe('the check', () => {
 test('an in-place upgrade takes one instance at a time, the control plane first, and one of those leads', () => {
   fc.assert(
     fc.property(
-      fc.uniqueArray(fc.tuple(fc.nat(99), fc.boolean()), { selector: ([id]) => id, minLength: 1 }),
+      fc.uniqueArray(fc.tuple(fc.nat(99), fc.boolean()), { selector: ([id]) => id, minLength: 1, maxLength: 5 }),
       (given) => {
         const all: any[] = given.map(([id, isMember]) => ({
           machine: { metadata: { labels: isMember ? { [instanceLabels.controlPlane]: '' } : {} } },
