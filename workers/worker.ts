@@ -181,7 +181,7 @@ function vitalsOf(
         : [];
     });
     return (
-      renderMetrics({ rows, watches: watches(), temporalUp: !(await temporalProblem()) }) +
+      (await renderMetrics({ rows, watches: watches(), temporalUp: !(await temporalProblem()) })) +
       (await sdkMetrics().catch(() => ''))
     );
   };

@@ -1,4 +1,5 @@
 import type { FileHandle } from 'node:fs/promises';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import {
   hostArchitecture,
@@ -77,14 +78,12 @@ async function openLayers({ oci, image, signal }: Pull, descriptors: Descriptor[
   const layers: Layer[] = [];
   const failed = new AbortController();
   const either = signal === undefined ? failed.signal : AbortSignal.any([signal, failed.signal]);
-  const queue = descriptors.entries();
-  const download = async (): Promise<void> => {
-    for (const [index, descriptor] of queue) {
-      layers[index] = { digest: descriptor.digest, file: await oci.openBlob(image, descriptor, either) };
-    }
+  const download = async (descriptor: Descriptor, index: number): Promise<void> => {
+    either.throwIfAborted();
+    layers[index] = { digest: descriptor.digest, file: await oci.openBlob(image, descriptor, either) };
   };
-  await Promise.all(
-    Array.from({ length: PARALLEL_DOWNLOADS }, () => download().catch((error: unknown) => failed.abort(error))),
+  await pLimit(PARALLEL_DOWNLOADS).map(descriptors, (descriptor, index) =>
+    download(descriptor, index).catch((error: unknown) => failed.abort(error)),
   );
   if (either.aborted) await closeLayers(layers);
   either.throwIfAborted();

@@ -1,25 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import rangeParser from 'range-parser';
 import type { LayerAddress } from '../../../activities/pxe/urls.js';
+import { rangeOf } from '../range.js';
 import type { BlobReader, Blobs } from './blobs.js';
 
 const stalledAfterMs = 120_000;
-
-/** A header that is not one range of bytes is ignored, as HTTP allows. */
-function rangeOf(
-  header: string | undefined,
-  size: number,
-): { start: number; end: number } | 'unsatisfiable' | undefined {
-  const ranges = rangeParser(size, header ?? '');
-  if (ranges === -1) {
-    // range-parser says so of two more: a suffix longer than the blob, and a range that ends before it starts.
-    const first = parseInt(header?.split('=')[1] ?? '');
-    if (first < 0) return { start: 0, end: size };
-    return first > 0 && first < size ? undefined : 'unsatisfiable';
-  }
-  const [range, another] = ranges !== -2 && ranges.type === 'bytes' ? ranges : [];
-  return range && !another ? { start: range.start, end: range.end + 1 } : undefined;
-}
 
 export async function sendBlob(
   { method, headers }: IncomingMessage,

@@ -5,11 +5,11 @@ import { join } from 'node:path';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import parseRange from 'range-parser';
 import { HEADER_FIELDS, type Header } from '../../../activities/catalog/content/header.js';
 import { FILES, spansOf, type Span } from '../../../activities/catalog/reader/served-files.js';
 import { isObjectName } from '../../../api/kubernetes.js';
 import type { Handler } from '../../http.js';
+import { rangeOf } from '../range.js';
 import type { Found, Replica } from './replica.js';
 
 type Catalog = Exclude<Found, string>;
@@ -111,14 +111,6 @@ async function copy(file: FileHandle, spans: Span[], to: Writable): Promise<void
     }
   }
   to.end();
-}
-
-/** Anything but one range of bytes is ignored, as HTTP allows. */
-function rangeOf(header: string | undefined, size: number): Span | 'unsatisfiable' | undefined {
-  const ranges = header?.startsWith('bytes=') ? parseRange(size, header, { combine: true }) : -2;
-  if (ranges === -1) return 'unsatisfiable';
-  const [only, second] = ranges === -2 ? [] : ranges;
-  return only && !second ? { start: only.start, end: only.end + 1 } : undefined;
 }
 
 function isKnown({ headers }: IncomingMessage, etag: string, modified = ''): boolean {
