@@ -1,9 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import { request } from 'node:https';
-import { text } from 'node:stream/consumers';
 import { connect, type ConnectionOptions } from 'node:tls';
 import { fault, messageOf } from '../../api/problem.js';
 import type { Session } from './session.js';
+
+const MAX_ANSWER_BYTES = 2 ** 20;
 
 export interface LoopbackRequest {
   port: number;
@@ -16,8 +17,18 @@ export interface LoopbackRequest {
 /** Asks a server that listens on the host's own loopback, through the SSH connection. For short answers. */
 export async function askLoopback(session: Session, given: LoopbackRequest): Promise<{ status: number; text: string }> {
   const response = await openLoopback(session, given, 10_000);
-  const answer = await text(response).catch((error: unknown) => Promise.reject(silence(session, given, error)));
-  return { status: response.statusCode ?? 0, text: answer };
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      bytes += chunk.length;
+      if (bytes > MAX_ANSWER_BYTES) throw new Error('what it sends is past the limit of 1 MiB');
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw silence(session, given, error);
+  }
+  return { status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() };
 }
 
 /** The same, for an answer that the caller reads to its end. The deadline holds for all of it. */
