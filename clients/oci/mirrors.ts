@@ -22,7 +22,7 @@ export type ReferenceKind = 'tag' | 'digest';
 const place = z
   .string()
   .refine((text) => !text.includes('://'), 'must have no scheme')
-  .transform((text) => text.replace(/\/+$/, ''));
+  .transform((text) => text.replace(/(?<!\/)\/+$/, ''));
 const insecure = z.boolean().default(false);
 const table = z
   .object({
@@ -60,13 +60,16 @@ export async function readRegistriesConf(file: string): Promise<RegistryTable[]>
   const tables = new Map<string, RegistryTable>();
   for (const path of [file, ...dropIns.toSorted()]) {
     try {
-      const { registry } = parseInput(conf, parseToml(decodeText(await readFile(path), path), path), path);
-      for (const each of registry) tables.set(each.prefix, each);
+      for (const each of parseRegistriesConf(await readFile(path), path)) tables.set(each.prefix, each);
     } catch (error) {
       throw unusable(path, error);
     }
   }
   return [...tables.values()];
+}
+
+export function parseRegistriesConf(bytes: Uint8Array, file: string): RegistryTable[] {
+  return parseInput(conf, parseToml(decodeText(bytes, file), file), file).registry;
 }
 
 function parseToml(text: string, file: string): unknown {

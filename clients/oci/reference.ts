@@ -16,6 +16,7 @@ const HOST = /^([a-z\d]([a-z\d-]*[a-z\d])?(\.[a-z\d]([a-z\d-]*[a-z\d])?)*|\[[\da
 const PATH_PART = /^[a-z\d]+((\.|_|__|-+)[a-z\d]+)*$/;
 const TAG = /^\w[\w.-]{0,127}$/;
 const LONGEST_NAME = 255;
+const TOO_LONG = `its name, with the registry's, is longer than ${LONGEST_NAME} characters`;
 
 export function canonicalRegistry(host: string): string {
   const name = host.trim().toLowerCase();
@@ -37,7 +38,7 @@ export function parseReference(text: string): Reference {
   const tag = hasTag ? tagged.slice(colon + 1) : undefined;
   const name = hasTag ? tagged.slice(0, colon) : tagged;
   const [first = '', ...rest] = name.split('/');
-  const hasHost = rest.length > 0 && (first === 'localhost' || /[.:A-Z]/.test(first));
+  const hasHost = rest.length > 0 && readsAsHost(first);
   const parts = hasHost ? rest : [first, ...rest];
 
   if (text === '') throw invalid(text, 'it is empty');
@@ -47,7 +48,7 @@ export function parseReference(text: string): Reference {
   if (digest !== undefined && !isDigest(digest)) {
     throw invalid(text, 'after "@" must come sha256: and 64, or sha512: and 128, lower-case hex digits');
   }
-  if (name.length > LONGEST_NAME) throw invalid(text, `its name is longer than ${LONGEST_NAME} characters`);
+  if (name.length > LONGEST_NAME) throw invalid(text, TOO_LONG);
   if (tag !== undefined && !TAG.test(tag)) throw invalid(text, 'a tag is 1 to 128 letters, digits, "_", "." and "-"');
   if (hasHost && !(HOST.test(first) && URL.canParse(`https://${first}`))) {
     throw invalid(text, 'its host or port is malformed');
@@ -58,8 +59,13 @@ export function parseReference(text: string): Reference {
 
   const registry = hasHost ? canonicalRegistry(first) : DOCKER_HUB;
   const repository = (registry === DOCKER_HUB && parts.length === 1 ? ['library', ...parts] : parts).join('/');
+  if (`${registry}/${repository}`.length > LONGEST_NAME) throw invalid(text, TOO_LONG);
   if (digest === undefined) return { registry, repository, tag: tag ?? 'latest' };
   return tag === undefined ? { registry, repository, digest } : { registry, repository, tag, digest };
+}
+
+function readsAsHost(text: string): boolean {
+  return text === 'localhost' || /[.:A-Z]/.test(text);
 }
 
 export function toReference(ref: Reference | string): Reference {
@@ -67,7 +73,9 @@ export function toReference(ref: Reference | string): Reference {
 }
 
 export function formatReference({ registry, repository, tag, digest }: Reference): string {
-  return `${registry}/${repository}${tag === undefined ? '' : `:${tag}`}${digest === undefined ? '' : `@${digest}`}`;
+  // In lower case, a host without a dot or a port would be read back as a path on Docker Hub.
+  const host = readsAsHost(registry) ? registry : registry.toUpperCase();
+  return `${host}/${repository}${tag === undefined ? '' : `:${tag}`}${digest === undefined ? '' : `@${digest}`}`;
 }
 
 /** `host/path@digest`. */
