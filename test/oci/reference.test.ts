@@ -12,7 +12,7 @@ test.for(
     'team/os:1': 'docker.io/team/os:1',
     'index.docker.io/os': 'docker.io/library/os:latest',
     'localhost/os': 'localhost/os:latest',
-    'Host/os': 'host/os:latest',
+    'Host/os': 'HOST/os:latest',
     '[::1]:5000/a/b__c': '[::1]:5000/a/b__c:latest',
     [`a.b/os:1@${digest}`]: `a.b/os:1@${digest}`,
   }),

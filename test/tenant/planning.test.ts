@@ -346,6 +346,7 @@ test('tenants that hang in the middle of a pass give their turns to the others',
   const hung = new Promise<void>((resolve) => (release = resolve));
   let started = 0;
   const hanging = Array.from({ length: 6 }, () => inTurn(() => (started++, hung)));
+  await new Promise(setImmediate);
   expect(started).toBe(4);
 
   expect(await inTurn(async () => 'done')).toBe('done');
