@@ -1,10 +1,21 @@
 // Inputs for a parser: its examples, damaged. Each follows from the seed and its number alone, so it can be made again.
 import { createHash } from 'node:crypto';
 
-const ODD_WORDS = [
-  ...'\0\t\r\n "\'\\/:,=-*?.#&!|>[]{}%@0\u00a0\u2028\ufeff\u202eİ😀',
-  ...['', '-1', '1e999', '9'.repeat(30), 'null', 'true', '[]', '{}', '__proto__', 'constructor', 'toString'],
+const ODD_CHARACTERS = '\0\t\r\n "\'\\/:,=-*?.#&!|>[]{}%@0\u00a0\u2028\ufeff\u202eİ😀'.match(/./gsu);
+const ODD_VALUES = [
+  '',
+  '-1',
+  '1e999',
+  '9'.repeat(30),
+  'null',
+  'true',
+  '[]',
+  '{}',
+  '__proto__',
+  'constructor',
+  'toString',
 ];
+const ODD_WORDS = [...ODD_CHARACTERS, ...ODD_VALUES];
 const WORD = /[\w.+/-]+/g;
 
 function seeded(text) {

@@ -14,10 +14,10 @@ const HEADER_BYTES = 2 ** 14;
 const DIGEST = `sha256:${'a'.repeat(64)}`;
 const KEY = `ssh-ed25519 ${btoa(`\0\0\0\x0bssh-ed25519\0\0\0\x20${'k'.repeat(32)}`)}`;
 const YAML_WORDS = [
-  ...['&a ', '*a', '<<: *a', '<<', '---', '...', '- ', '? ', '|+', '~', '[[a]]', '[null]', '{a: b}', '"\\ud800"'],
-  ...['binary', 'null', 'int', 'str', 'map', 'seq', 'set', 'omap', 'timestamp'].map((tag) => `!!${tag} `),
-  ...['{toString: a}', '{toJSON: a}', '0x1F', '0o7', '.inf', '2001-01-01', '%YAML 1.1'],
-];
+  ['&a ', '*a', '<<: *a', '<<', '---', '...', '- ', '? ', '|+', '~', '[[a]]', '[null]', '{a: b}', '"\\ud800"'],
+  ['binary', 'null', 'int', 'str', 'map', 'seq', 'set', 'omap', 'timestamp'].map((tag) => `!!${tag} `),
+  ['{toString: a}', '{toJSON: a}', '0x1F', '0o7', '.inf', '2001-01-01', '%YAML 1.1'],
+].flat();
 
 const examplesIn = (file) => readFileSync(new URL(`examples/${file}`, import.meta.url), 'utf8').split(/^# next\n/m);
 

@@ -11,7 +11,7 @@ test.for(Object.entries(CASES))('%s: refused with 128 MiB of heap', async ([name
   const args = ['--max-old-space-size=128', program, name];
   const { stdout } = await promisify(execFile)(process.execPath, args, { env: {}, timeout: 30_000 });
   const { said, peakMib } = JSON.parse(stdout);
-  expect(said).toMatch(new RegExp(`^(Problem|KubeError): .*${words}`));
+  expect(said).toMatch(new RegExp(`^(Problem|KubeError): .*${words as string}`));
   // Buffers are outside the heap.
   expect(peakMib).toBeLessThan(384);
 });
