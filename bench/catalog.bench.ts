@@ -69,17 +69,19 @@ test.for([
       const ms = await timed(async () => {
         await stack.kube.create(catalogSources, catalogSource('community', image));
         await eventually(() => handle.describe());
-        expect(await handle.result()).toMatchObject({
-          packages: 33 * copies,
-          bundles: 745 * copies,
-          created: 778 * copies,
-        });
+        await handle.result();
       });
       const { peakMb, slowestHealthMs } = await stop();
       seen.slowestHealthMs = Math.max(seen.slowestHealthMs, slowestHealthMs);
       const history = (await handle.fetchHistory()).events!;
       seen.events.push(history.length);
-      seen.retried += history.filter((event) => (event.activityTaskStartedEventAttributes?.attempt ?? 1) > 1).length;
+      const failures = history.flatMap((event) => event.activityTaskStartedEventAttributes?.lastFailure?.message ?? []);
+      seen.retried += failures.length;
+      expect.soft(await handle.result(), failures.join('; ')).toMatchObject({
+        packages: 33 * copies,
+        bundles: 745 * copies,
+        created: 778 * copies,
+      });
       seen.peakMb = Math.max(seen.peakMb, peakMb);
       if (bodies.length === 0) {
         const objects = await objectsOf(stack.kube, 'community');
