@@ -34,6 +34,8 @@ if [ "$kind" = vm ]; then
   # The packaged initrd does not find a virtio disk.
   chroot "$root" mktirfs -o /boot/test.img -m no -M no --include-modules=virtio_pci,virtio_blk "$(ls "$root/lib/modules")"
 else
+  # All guests share one user's quota of 200 kernel keys, and no container starts without one. A service would take two.
+  printf '[Service]\nKeyringMode=inherit\n' | install -D -m 644 /dev/stdin "$root/usr/lib/systemd/system/service.d/keyring.conf"
   # chown clears setuid bits, so they are noted first and put back.
   special=$(find "$root" -type f -perm /6000 -printf '%m %p\n')
   find "$root" -printf '%U %G\n' | sort -u | while read -r user group; do
