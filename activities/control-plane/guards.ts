@@ -5,7 +5,7 @@ import type { OperationType, SiteMachine } from '../../api/site/machine.js';
 import { inSiteCluster } from '../site/control-plane.js';
 import { lookAt, type HostStep } from '../site/machine/checks.js';
 import { changeStatus, currentMachine, requireBegun, requireTurn } from '../site/machine/record.js';
-import { entering, hasBegun, hostOf, siteOf } from '../site/machine/state.js';
+import { entering, hasBegun, hostOf, outcomeOfMachine, siteOf } from '../site/machine/state.js';
 import { refOfSite } from '../site/object.js';
 import { refuseHandWork } from './by-hand.js';
 import { noQuorum, readEtcd, type Etcd } from './etcd.js';
@@ -41,10 +41,23 @@ export async function proveQuorum(step: HostStep): Promise<void> {
       fix: 'Every Node would lose the cluster with it. Put the machine back, or run `slipway cancel`.',
     });
   }
-  if (change === 'stop') await proveStop(step, machine);
-  else refuseChange(change, machine, await readEtcd(step, siteOf(machine)));
+  try {
+    if (change === 'stop') await proveStop(step, machine);
+    else refuseChange(change, machine, await readEtcd(step, siteOf(machine)));
+  } catch (error) {
+    const ahead = isProblem(error, 'QuorumAtRisk') && (await memberAtWork(step, machine));
+    // Advice on dead members would have a person replace one that is only restarting.
+    throw ahead ? waiting('QuorumAtRisk', `etcd changes one member at a time, and ${ahead} comes first`) : error;
+  }
   if (operation?.abandon || !['Configure', 'Upgrade', 'Replace'].includes(step.seen.operation)) return;
   await lookAt(step, machine, hostOf(machine), ({ session }) => refuseHandWork(step, machine, session));
+}
+
+async function memberAtWork({ kube }: HostStep, machine: SiteMachine): Promise<string | undefined> {
+  const members = await listMembers(kube, siteOf(machine));
+  const isAtWork = (other: SiteMachine): boolean =>
+    Boolean(other.spec.operation?.turn) && (outcomeOfMachine(other)?.state ?? 'Working') === 'Working';
+  return members.find((other) => other.metadata.uid !== machine.metadata.uid && isAtWork(other))?.spec.machine.name;
 }
 
 /** Undefined if there is no quorum to keep: it is the only member, or its certificates have expired. */
