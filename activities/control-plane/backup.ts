@@ -14,8 +14,8 @@ import type { Session } from '../../clients/ssh/session.js';
 import { sh } from '../../clients/ssh/shell.js';
 import { RECORD } from '../host/record.js';
 import type { HostStep } from '../site/machine/checks.js';
-import { requireTurn } from '../site/machine/record.js';
-import { phaseOf, siteOf } from '../site/machine/state.js';
+import { listMachines, requireTurn } from '../site/machine/record.js';
+import { outcomeOfMachine, phaseOf, siteOf } from '../site/machine/state.js';
 import { refOfSite } from '../site/object.js';
 import { checked, type BackupHeader } from './backup-file.js';
 import { listMembers, onHost, visit, type Reach } from './hosts.js';
@@ -92,15 +92,22 @@ export function backUpMember(step: HostStep): Promise<void> {
 export async function backUpIfDue(reach: Reach, site: Site): Promise<void> {
   const { every = '', keep } = site.spec.controlPlane?.kubeadm?.backup ?? {};
   const last = site.status?.lastBackup;
-  if (last && Date.now() < Date.parse(last) + (parseDuration(every) || Infinity)) return;
-  const members = await listMembers(reach.kube, refOfSite(site));
-  const isWhole =
-    members.filter(({ status }) => status?.member?.version).length >=
-    (site.spec.machines ?? []).filter(isMember).length;
-  if (!last && !isWhole) throw waiting('ControlPlanePending', 'The first backup waits until all members have joined');
+  const since = Date.parse(last ?? site.metadata.creationTimestamp ?? '');
+  const isDue = Date.now() >= since + (parseDuration(every) || Infinity);
+  if (last && !isDue) return;
+  if (!isDue && isGrowing(site, await listMachines(reach.kube, refOfSite(site))))
+    throw waiting('ControlPlanePending', 'The first backup waits until all members have joined');
   const occasion = `scheduled-${hashOf([site.metadata.uid, last], 6)}`;
   await onMembers(reach, site, 'all', (machine, session) => keepOnHost(reach.kube, machine, session, occasion, keep));
   await reach.kube.patch(sites, refOfSite(site), { status: { lastBackup: timestamp() } }, { subresource: 'status' });
+}
+
+/** A member that has failed is not waited for: the Site would hide its failure, and keep no backup of the others. */
+function isGrowing({ spec }: Site, machines: SiteMachine[]): boolean {
+  const members = machines.filter((machine) => isMember(machine.spec.machine));
+  const joined = members.filter(({ status }) => status?.member?.version);
+  const hasFailure = members.some((machine) => outcomeOfMachine(machine)?.state === 'Failed');
+  return !hasFailure && joined.length < (spec.machines ?? []).filter(isMember).length;
 }
 
 /** From the first member that gives one, which needs no quorum. Returns that machine's name. */

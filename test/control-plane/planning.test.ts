@@ -5,8 +5,9 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { readBackup } from '../../activities/control-plane/backup-file.js';
+import { backUpIfDue } from '../../activities/control-plane/backup.js';
 import { configurationOf } from '../../activities/control-plane/settings.js';
-import { ending, telling } from '../../activities/site/machine/state.js';
+import { ending, inputsOf, telling } from '../../activities/site/machine/state.js';
 import { planSite } from '../../activities/site/plan/planner.js';
 import { skewOfUpgrade } from '../../activities/site/plan/versions.js';
 import { stagedReason } from '../../api/site/machine.js';
@@ -135,4 +136,21 @@ test('a backup that is cut short or changed anywhere in its snapshot is refused'
   });
   await fc.assert(property, { seed: 13, numRuns: 20 });
   await expect(read(data)).rejects.toThrow("is not a backup of slipway's");
+});
+
+test.for([
+  { state: 'Working', ageHours: 1, reason: 'ControlPlanePending' },
+  { state: 'Failed', ageHours: 1, reason: 'BackupFailed' },
+  { state: 'Working', ageHours: 7, reason: 'BackupFailed' },
+])('the first backup, with a member $state after $ageHours h, is $reason', async ({ state, ageHours, reason }) => {
+  const machine = entryOf('cp-1');
+  const member: any = { metadata: { name: 'cp-1' }, spec: { site: 'edge', machine } };
+  member.status = { outcome: { state, inputs: inputsOf(member) } };
+  const site: any = {
+    metadata: { name: 'edge', creationTimestamp: new Date(Date.now() - ageHours * 3_600_000).toISOString() },
+    spec: { controlPlane: { kubeadm: { backup: { every: '6h' } } }, machines: [machine] },
+  };
+  // No member has joined, so a backup that is tried fails.
+  const reach: any = { kube: { list: async () => [member] } };
+  await expect(backUpIfDue(reach, site)).rejects.toMatchObject({ facts: { reason } });
 });
