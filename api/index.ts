@@ -22,8 +22,9 @@ export const workflowSpecs = {
 // The types that the package exports. The others are the steps' own business, and free to change.
 export type { CatalogChanges, CatalogInput, CatalogResult } from './catalog/index.js';
 export type { ClusterCatalogInput, ClusterCatalogResult } from './clustercatalog/index.js';
+export type { Manifest } from './kubernetes.js';
 export type { NodeInput, NodeResult } from './node/index.js';
 export type { DestroyInput, PowerVSResult, ProvisionInput, RemoveBootstrapInput } from './powervs/index.js';
 export type { PxeInput, PxeResult } from './pxe/index.js';
-export type { Site, SiteResult, SiteSpec, SiteStatus } from './site/index.js';
+export type { Machine, Site, SiteManifest, SiteResult, SiteSpec, SiteStatus } from './site/index.js';
 export type { TenantInput, TenantResult } from './tenant/index.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isObjectName, keyOf, type ObjectRef } from './kubernetes.js';
 import { isLifecycle, lifecycles, type Lifecycle } from './lifecycles.js';
-import { blocked } from './problem.js';
+import { blocked, type Problem } from './problem.js';
 
 export const objectName = z
   .string()
@@ -39,19 +39,27 @@ export function siteAbove(id: string): string | undefined {
 /** The lifecycle whose workers do the work behind an ID: its first part. */
 export function workerLifecycleOf(id: string): Lifecycle {
   const [first = ''] = id.split('/');
-  if (!isLifecycle(first)) {
-    throw blocked('InvalidInput', `"${id}" is not a slipway ID`, {
-      fix: `An ID starts with one of ${lifecycles.join(', ')}, as in catalog/community; \`slipway status\` lists them.`,
-    });
-  }
+  if (!isLifecycle(first)) throw notAnId(id);
   return first;
+}
+
+export function notAnId(text: string, hint?: string): Problem {
+  return blocked('InvalidInput', `"${text}" is not a slipway ID`, {
+    fix:
+      hint ??
+      `An ID starts with one of ${lifecycles.join(', ')}, as in catalog/community; \`slipway status\` lists them.`,
+  });
+}
+
+export function hasNamespace(lifecycle: Lifecycle): boolean {
+  return !['catalog', 'clustercatalog', 'powervs'].includes(lifecycle);
 }
 
 export function parseId(id: string): { lifecycle: Lifecycle; target: Target } {
   const lifecycle = workerLifecycleOf(id);
   const parts = id.split('/').slice(1);
   const [first = '', second = '', inner = '', part = ''] = parts;
-  const namespaced = !['catalog', 'clustercatalog', 'powervs'].includes(lifecycle);
+  const namespaced = hasNamespace(lifecycle);
   if (parts.every(isObjectName)) {
     if (parts.length === 1 && !namespaced) return { lifecycle, target: { name: first } };
     const ref = { namespace: first, name: second };

@@ -82,7 +82,7 @@ export async function withStack(
 /** The user's variables without those that would lead to their real Temporal or cloud. */
 export function withoutCredentials(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   const kept = Object.entries(env).filter(
-    ([name]) => !/^(TEMPORAL_|IC_|IBMCLOUD_|BM_|BLUEMIX_|POWERVS_|SLIPWAY_IBM_)/.test(name),
+    ([name]) => !/^(TEMPORAL_|IC_|IBMCLOUD_|BM_|BLUEMIX_|POWERVS_|SLIPWAY_IBM_|SLIPWAY_CONTEXT$)/.test(name),
   );
   return { ...Object.fromEntries(kept), TEMPORAL_CONFIG_FILE: join(tmpdir(), `slipway-no-profile-${randomUUID()}`) };
 }

@@ -1,20 +1,34 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { WorkflowFailedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
-import { factsOfFailedRun, Runs } from '../activities/runs.js';
+import type { Client } from '@temporalio/client';
+import { Runs } from '../activities/runs.js';
 import { retryMachine } from '../activities/site/machine/record.js';
+import type { Answer } from '../activities/site/requests.js';
 import { workflowSpecs } from '../api/index.js';
 import { parseInput } from '../api/input.js';
-import { keyOf, type KubeObject } from '../api/kubernetes.js';
+import { keyOf, refOf, type KubeObject } from '../api/kubernetes.js';
 import { activityQueue } from '../api/lifecycles.js';
-import { isPaused, pausedAnnotation } from '../api/outcome.js';
 import { dryRunSuffix } from '../api/powervs/index.js';
-import { blocked, isProblem, pauseOf, Problem, type ProblemFacts } from '../api/problem.js';
+import { blocked, isProblem, type Problem, type ProblemFacts } from '../api/problem.js';
 import { requestFor, type RunRequest, type WorkflowSpec } from '../api/runs.js';
-import { isSitePart, parseId, siteAbove, workerLifecycleOf } from '../api/targets.js';
+import { sites, type Site } from '../api/site/index.js';
+import { isSitePart, parseId, workerLifecycleOf } from '../api/targets.js';
 import { Kube } from '../clients/kubernetes/index.js';
+import { didYouMean } from '../clients/spelling.js';
+import type { Backup, RestoreOptions } from './backup.js';
+import { changesOf, changesOfAll, type Change, type WatchOptions } from './changes.js';
+import { remove, type DeleteOptions } from './delete.js';
+import type { JoinToken } from './join-token.js';
+import type { Log, LogOptions } from './logs.js';
+import { apply, type Applied, type ApplyOptions, type Manifests } from './manifests.js';
+import { setPaused } from './pause.js';
+import type { Difference, ObjectPlan } from './plan.js';
+import { joinRun, type RunHandle } from './run-handle.js';
 import { describeSchedule, scheduleByHand, type Timing } from './schedules.js';
+import type { RequestOptions, RequestWith, SiteVerb } from './site-requests.js';
 import { describeRun, listObjects, objectBehind, rowOf, rowOfRun, type RunStatus, type StatusRow } from './status.js';
+import type { SupportBundle } from './support-bundle.js';
 import { connectTemporal, pollersOf, temporalSettings } from './temporal.js';
+import { versions, type Versions } from './versions.js';
+import { wait, type WaitOptions } from './wait.js';
 
 type Specs = typeof workflowSpecs;
 export type WorkflowType = keyof Specs;
@@ -26,6 +40,12 @@ export interface SlipwayOptions {
   env?: NodeJS.ProcessEnv;
   /** A Temporal client of your own. `close` leaves it open. */
   temporal?: Client;
+  /** A path, in place of `KUBECONFIG`. */
+  kubeconfig?: string;
+  /** Default: the kubeconfig's current one. */
+  context?: string;
+  /** Limits lists, and holds the manifests. Default: lists span all, and a manifest that names none is in the context's. */
+  namespace?: string;
 }
 
 export interface Status extends StatusRow {
@@ -37,16 +57,9 @@ export interface Status extends StatusRow {
   parts?: Status[];
 }
 
-/** A run that holds an object's ID. */
-export interface RunHandle<Result = unknown> {
-  id: string;
-  runId: string;
-  /** Rejects with a Problem if the run fails. Aborting stops the waiting, not the work. */
-  result(signal?: AbortSignal): Promise<Result>;
-}
-
-/** The client library. It connects to Temporal and to Kubernetes when it first needs each. */
+/** The client library. It connects to Temporal and to Kubernetes when it first needs each, and loads what few programs need when it is called. */
 export class Slipway {
+  readonly namespace?: string;
   readonly #options: SlipwayOptions;
   readonly #env: NodeJS.ProcessEnv;
   #runs?: Promise<Runs>;
@@ -54,7 +67,112 @@ export class Slipway {
 
   constructor(options: SlipwayOptions = {}) {
     this.#options = options;
-    this.#env = options.env ?? process.env;
+    const { env = process.env, kubeconfig, context } = options;
+    const chosen = { ...(kubeconfig && { KUBECONFIG: kubeconfig }), ...(context && { SLIPWAY_CONTEXT: context }) };
+    this.#env = kubeconfig || context ? { ...env, ...chosen } : env;
+    this.namespace = options.namespace;
+  }
+
+  /** Stores the objects, and so sets the workers going. `wait` and `watch` follow them. */
+  apply(manifests: Manifests, options: ApplyOptions = {}): Promise<Applied[]> {
+    return apply(this, manifests, options);
+  }
+
+  /** Has the API server check the manifests, and says what applying each would set in motion. */
+  async planApply(manifests: Manifests): Promise<ObjectPlan[]> {
+    return (await import('./plan.js')).planApply(this, manifests);
+  }
+
+  /** What a run would do now, for a catalog, a tenant or a Site. */
+  async planSync(id: string): Promise<string[]> {
+    return (await import('./plan.js')).planSync(this, id);
+  }
+
+  /** The objects that applying would change. */
+  async diff(manifests: Manifests): Promise<Difference[]> {
+    return (await import('./plan.js')).diff(this, manifests);
+  }
+
+  /** Deletes the object behind an ID, or those of some manifests, and resolves to their names. */
+  delete(target: string | Manifests, options: DeleteOptions = {}): Promise<string[]> {
+    return remove(this, target, options);
+  }
+
+  /** Resolves to the status, or to nothing once the object is gone. Rejects if a person must act first. */
+  wait(id: string, options: WaitOptions = {}): Promise<Status | undefined> {
+    return wait(this, id, options);
+  }
+
+  /** An object's status now and at each change, until it is deleted. Without an ID, every object's row. */
+  watch(id?: string, options: WatchOptions = {}): AsyncGenerator<Change> {
+    return id === undefined ? changesOfAll(this, options) : changesOf(this, id, options);
+  }
+
+  /** Default: the removals that wait; if there is none, the host keys. */
+  approve(id: string, options: RequestWith<'abandon' | 'hostKey'> = {}): Promise<Answer> {
+    return this.#ask('approve', id, options);
+  }
+
+  /** Default: all machines that are behind. */
+  upgrade(id: string, options: RequestWith<'overwrite'> = {}): Promise<Answer> {
+    return this.#ask('upgrade', id, options);
+  }
+
+  reboot(id: string, options: RequestWith<'all'>): Promise<Answer> {
+    return this.#ask('reboot', id, options);
+  }
+
+  replace(id: string, options: RequestWith<'outdated' | 'abandon'>): Promise<Answer> {
+    return this.#ask('replace', id, options);
+  }
+
+  /** Default: all control-plane machines. */
+  renewCerts(id: string, options: RequestWith = {}): Promise<Answer> {
+    return this.#ask('renewCerts', id, options);
+  }
+
+  /** Default: all machines' requests. */
+  cancel(id: string, options: RequestWith = {}): Promise<Answer> {
+    return this.#ask('cancel', id, options);
+  }
+
+  /** An administrator's, for a Site's cluster: the stored one, or a new one that lasts `ttlMs`. */
+  async kubeconfig(id: string, { ttlMs }: { ttlMs?: number } = {}): Promise<string> {
+    return (await import('./kubeconfig.js')).kubeconfigOf(this, id, ttlMs);
+  }
+
+  /** By default it works for an hour. */
+  async joinToken(id: string, { ttlMs = 3_600_000 }: { ttlMs?: number } = {}): Promise<JoinToken> {
+    return (await import('./join-token.js')).joinToken(this, id, ttlMs);
+  }
+
+  /** Writes a snapshot of a Site's etcd, with the cluster's keys, into a file of mode 0600. */
+  async backup(id: string, file: string): Promise<Backup> {
+    return (await import('./backup.js')).backup(this, id, file);
+  }
+
+  /** Has a Site's control plane start from a backup, and resolves to what that replaces. */
+  async restore(id: string, file: string, options: RestoreOptions = {}): Promise<string[]> {
+    return (await import('./backup.js')).restore(this, id, file, options);
+  }
+
+  /** Hands a Site, with all Secrets and ConfigMaps of its namespace, to another client's cluster. It stays here, paused. */
+  async move(id: string, to: Slipway): Promise<string> {
+    return (await import('./move.js')).move(this, id, to);
+  }
+
+  /** An ID's steps and errors, and a machine's job logs and journals, masked. */
+  async logs(id: string, options: LogOptions = {}): Promise<Log[]> {
+    return (await import('./logs.js')).logs(this, id, options);
+  }
+
+  /** Writes the status, the objects and all logs, masked, into a gzipped tar file of mode 0600. */
+  async supportBundle(id: string, file: string): Promise<SupportBundle> {
+    return (await import('./support-bundle.js')).supportBundle(this, id, file);
+  }
+
+  versions(): Promise<Versions> {
+    return versions(this);
   }
 
   /** Starts the workflow or joins the run that holds its object, and resolves to its result. */
@@ -79,7 +197,7 @@ export class Slipway {
   /** Every object's state, from Kubernetes alone. `onPartial` hears what was left out for lack of rights. */
   async list(onPartial?: (message: string) => void): Promise<StatusRow[]> {
     const namespaces = this.#env.SLIPWAY_NAMESPACES?.match(/[^\s,]+/g) ?? [];
-    const found = await listObjects(await this.kube(), { namespaces, onPartial });
+    const found = await listObjects(await this.kube(), { namespaces, namespace: this.namespace, onPartial });
     return found.map(({ lifecycle, object }) => rowOf(lifecycle, object));
   }
 
@@ -117,7 +235,7 @@ export class Slipway {
       }
     }
     const run = await this.latestRun(id);
-    if (!run || (behind && run.status !== 'RUNNING')) throw notFound(id);
+    if (!run || (behind && run.status !== 'RUNNING')) throw await this.notFound(id);
     return { ...rowOfRun(id, run), ...(behind && { state: 'Deleting' }), run };
   }
 
@@ -138,11 +256,11 @@ export class Slipway {
 
   /** The step in flight ends, and no other starts until `resume`. It is kept on the object, where there is one. */
   pause(id: string): Promise<void> {
-    return this.#setPaused(id, true);
+    return setPaused(this, id, true);
   }
 
   resume(id: string): Promise<void> {
-    return this.#setPaused(id, false);
+    return setPaused(this, id, false);
   }
 
   /** Creates or updates the object's Schedule. It overrides an interval that the object itself asks for. */
@@ -188,8 +306,27 @@ export class Slipway {
     const behind = objectBehind(id);
     if (!behind) return undefined;
     const object = await (await this.kube()).get(behind.lifecycle.kind, behind.ref);
-    if (!object) throw notFound(id);
+    if (!object) throw await this.notFound(id);
     return object;
+  }
+
+  async site(id: string): Promise<Site> {
+    if (objectBehind(id)?.lifecycle.kind === sites) return (await this.object(id)) as Site;
+    throw blocked('InvalidInput', `${id} is not a Site`, { fix: 'Give site/NAMESPACE/NAME.' });
+  }
+
+  /** The error for an ID that has nothing behind it, with the nearest that has. */
+  async notFound(id: string): Promise<Problem> {
+    const fix = '`slipway status` lists the IDs.';
+    const behind = objectBehind(id);
+    if (!behind) return blocked('NotFound', `Temporal knows no run of ${id}`, { fix });
+    const { lifecycle, ref } = behind;
+    const others = await (await this.kube()).list(lifecycle.kind, { metadataOnly: true }).catch(() => []);
+    const ids = others.map((other) => lifecycle.request(refOf(other)).id);
+    const elsewhere = ids.find((other) => other.endsWith(`/${ref.name}`));
+    return blocked('NotFound', `There is no ${lifecycle.kind.kind} ${keyOf(ref)}`, {
+      fix: elsewhere ? `Did you mean ${elsewhere}?` : (didYouMean(id, ids) ?? fix),
+    });
   }
 
   /** What `sync` starts. An object that tells a sync from a scheduled run is marked first. */
@@ -210,19 +347,17 @@ export class Slipway {
     const spec = Object.values(workflowSpecs).find((each) => each.lifecycle === lifecycle);
     if (spec && isSitePart(target)) return requestOf(spec.type, target);
     const holder = await (await this.runs()).holder(id);
-    if (!holder) throw notFound(id);
+    if (!holder) throw await this.notFound(id);
     return requestOf(holder.type, holder.input);
   }
 
   /** Starts or joins a run, waiting its turn while one of another type or input holds the ID. */
   async join<Result>(request: RunRequest, signal?: AbortSignal, onHeld?: () => void): Promise<RunHandle<Result>> {
-    const runs = await this.runs();
-    for (let turn = 0; ; turn++) {
-      const runId = await runs.join(request);
-      if (runId) return { id: request.id, runId, result: (stop) => this.#result(request, runId, stop) };
-      if (turn === 0 && !request.preempts) onHeld?.();
-      await sleep(500, undefined, { signal });
-    }
+    return joinRun(await this.runs(), request, signal, onHeld);
+  }
+
+  async #ask(verb: SiteVerb, id: string, options: RequestOptions): Promise<Answer> {
+    return (await import('./site-requests.js')).ask(this, verb, id, options);
   }
 
   /** Adds their live runs to the first few parts that are at work. */
@@ -237,40 +372,6 @@ export class Slipway {
     };
     return parts && Promise.all(parts.map(async (part) => (busy.has(part) ? withRun(part) : part)));
   }
-
-  async #result<Result>(request: RunRequest, firstRunId: string, signal?: AbortSignal): Promise<Result> {
-    const { client } = await this.runs();
-    for (let runId: string | undefined = firstRunId; ;) {
-      try {
-        runId ??= (await this.join(request, signal)).runId;
-        const handle = client.workflow.getHandle(request.id, runId);
-        return (await (signal ? client.withAbortSignal(signal, () => handle.result()) : handle.result())) as Result;
-      } catch (error) {
-        if (error instanceof WorkflowFailedError) throw new Problem(factsOfFailedRun(error, request.id));
-        // Temporal is away, or has come back without the run.
-        if (error instanceof WorkflowNotFoundError) runId = undefined;
-        await sleep(500, undefined, { signal });
-      }
-    }
-  }
-
-  async #setPaused(id: string, paused: boolean): Promise<void> {
-    const behind = objectBehind(id);
-    if (!behind) {
-      const site = paused ? undefined : siteAbove(id);
-      const above = site && (await this.object(site));
-      if (above && isPaused(above)) throw pauseOf(site);
-      if (await (await this.runs()).signalIfOpen(id, paused ? 'pause' : 'resume')) return;
-      throw blocked('NotFound', `${id} has no open run`, { fix: 'Only a run in flight can be paused or resumed.' });
-    }
-    // The workers' watches tell an open run of the annotation, so a pause works while Temporal is away.
-    const annotate = (live: KubeObject): { metadata: object } | undefined =>
-      isPaused(live) === paused
-        ? undefined
-        : { metadata: { annotations: { [pausedAnnotation]: paused ? 'true' : null } } };
-    if (!(await (await this.kube()).update(behind.lifecycle.kind, behind.ref, annotate))) throw notFound(id);
-    if (!paused) await (await this.runs()).signalIfOpen(id, 'resume');
-  }
 }
 
 function requestOf(type: string, input: unknown): RunRequest {
@@ -280,12 +381,4 @@ function requestOf(type: string, input: unknown): RunRequest {
       fix: `Use one of ${Object.keys(workflowSpecs).join(', ')}.`,
     });
   return requestFor(spec, parseInput(spec.input, input, `The input of ${type}`, 'Correct that field.'));
-}
-
-function notFound(id: string): Problem {
-  const behind = objectBehind(id);
-  const message = behind
-    ? `There is no ${behind.lifecycle.kind.kind} ${keyOf(behind.ref)}`
-    : `Temporal knows no run of ${id}`;
-  return blocked('NotFound', message, { fix: '`slipway status` lists the IDs.' });
 }

@@ -2,14 +2,20 @@ export type * from '../api/index.js';
 export { Problem, type ProblemFacts } from '../api/problem.js';
 export type { Progress, StepProgress } from '../api/runs.js';
 export { Catalogs, type PackageDiff, type PackageRow, type UpgradePath, type VersionRow } from './catalogs.js';
-export {
-  Slipway,
-  type InputOf,
-  type ResultOf,
-  type RunHandle,
-  type SlipwayOptions,
-  type Status,
-  type WorkflowType,
-} from './client.js';
+export { Slipway, type InputOf, type ResultOf, type SlipwayOptions, type Status, type WorkflowType } from './client.js';
+export type { Answer } from '../activities/site/requests.js';
+export type { Backup, RestoreOptions } from './backup.js';
+export type { Change, WatchOptions } from './changes.js';
+export type { DeleteOptions } from './delete.js';
+export type { JoinToken } from './join-token.js';
+export type { Log, LogOptions } from './logs.js';
+export { readManifests } from './manifest-files.js';
+export type { Applied, ApplyOptions, Manifests } from './manifests.js';
+export type { Difference, ObjectPlan } from './plan.js';
+export type { RunHandle } from './run-handle.js';
+export type { RequestOptions } from './site-requests.js';
+export type { SupportBundle } from './support-bundle.js';
+export type { Versions } from './versions.js';
+export type { WaitOptions } from './wait.js';
 export type { Timing } from './schedules.js';
 export type { RunStatus, StatusRow } from './status.js';

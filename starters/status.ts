@@ -54,6 +54,8 @@ export function rowOf({ request, summarize }: Watched, object: KubeObject): Summ
 export interface Listing {
   /** Where to look for a kind that may not be listed in all namespaces. */
   namespaces?: string[];
+  /** Leaves out all that is not in it. */
+  namespace?: string;
   /** Hears what was left out for lack of rights. */
   onPartial?(this: void, message: string): void;
 }
@@ -61,7 +63,7 @@ export interface Listing {
 /** Every object of every kind that the cluster serves and we may list. */
 export async function listObjects(
   kube: Kube,
-  { namespaces = [], onPartial }: Listing = {},
+  { namespaces = [], namespace: only, onPartial }: Listing = {},
 ): Promise<{ lifecycle: Watched; object: KubeObject }[]> {
   const refusals: unknown[] = [];
   const leftOut: string[] = [];
@@ -72,17 +74,21 @@ export async function listObjects(
       return void refusals.push(error);
     });
   const lists = await Promise.all(
-    Object.values(watched).map(async (lifecycle) => {
-      const { kind } = lifecycle;
-      let objects = await list(kind);
-      if (!objects) {
-        const scoped = await Promise.all((kind.namespaced ? namespaces : []).map((namespace) => list(kind, namespace)));
-        const allowed = namespaces.filter((_, index) => scoped[index]);
-        if (allowed.length > 0) objects = scoped.flatMap((each) => each ?? []);
-        leftOut.push(objects ? `${kind.plural} outside ${allowed.join(' and ')}` : kind.plural);
-      }
-      return objects?.map((object) => ({ lifecycle, object }));
-    }),
+    Object.values(watched)
+      .filter(({ kind }) => !only || kind.namespaced)
+      .map(async (lifecycle) => {
+        const { kind } = lifecycle;
+        let objects = await list(kind, only);
+        if (!objects) {
+          const scoped = await Promise.all(
+            (kind.namespaced && !only ? namespaces : []).map((namespace) => list(kind, namespace)),
+          );
+          const allowed = namespaces.filter((_, index) => scoped[index]);
+          if (allowed.length > 0) objects = scoped.flatMap((each) => each ?? []);
+          leftOut.push(objects ? `${kind.plural} outside ${allowed.join(' and ')}` : kind.plural);
+        }
+        return objects?.map((object) => ({ lifecycle, object }));
+      }),
   );
   if (lists.every((each) => !each)) throw refusals[0];
   if (leftOut.length > 0) onPartial?.(`Left out for lack of rights: ${leftOut.toSorted().join(', ')}`);

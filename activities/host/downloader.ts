@@ -11,6 +11,8 @@ const CHECKSUM_LIFE_MS = 10 * 60_000;
 const MAX_CHECKSUM_BYTES = 1 << 20;
 const OVERRIDE_ADVICE = 'Check the version, or name the file and its checksum in component.overrides.';
 
+type Note = (text: string) => void;
+
 /** Fetches each file once for all hosts, checks it, and uploads it, so that hosts need no internet. */
 export class Downloader {
   readonly #cache: ContentCache;
@@ -22,13 +24,22 @@ export class Downloader {
     this.#dispatcher = dispatcher.compose(interceptors.redirect({ maxRedirections: 10 }));
   }
 
-  async deliver(session: Session, download: Download, to: Destination, signal: AbortSignal): Promise<void> {
+  async deliver(
+    session: Session,
+    download: Download,
+    to: Destination,
+    signal: AbortSignal,
+    note?: Note,
+  ): Promise<void> {
     const sha256 = await this.#checksumOf(download);
     if (await hasFile(session, sha256, to)) return;
 
-    const path = await this.#fetch(download, sha256, signal);
+    const path = await this.#fetch(download, sha256, signal, note);
     try {
-      await uploadFile(session, { path, sha256 }, to);
+      note?.(`Sending ${download.title}`);
+      await uploadFile(session, { path, sha256 }, to, (sent, size) =>
+        note?.(`Sending ${download.title}, ${bytesOf(sent, size)}`),
+      );
     } catch (error) {
       // SSH does not damage data, so the cached copy is at fault.
       if (isProblem(error, 'UploadDamaged')) await rm(path, { force: true });
@@ -37,13 +48,18 @@ export class Downloader {
   }
 
   /** Proves that the file can be had, and keeps it in the cache. */
-  async prefetch(download: Download, signal: AbortSignal): Promise<void> {
-    await this.#fetch(download, await this.#checksumOf(download), signal);
+  async prefetch(download: Download, signal: AbortSignal, note?: Note): Promise<void> {
+    await this.#fetch(download, await this.#checksumOf(download), signal, note);
   }
 
-  async #fetch({ title, url, checksum }: Download, sha256: string, signal: AbortSignal): Promise<string> {
+  async #fetch({ title, url, checksum }: Download, sha256: string, signal: AbortSignal, note?: Note): Promise<string> {
+    note?.(`Fetching ${title}`);
     try {
-      return await this.#cache.fetch(`sha256:${sha256}`, (from, stop) => this.#get(title, url, from, stop), signal);
+      return await this.#cache.fetch(
+        `sha256:${sha256}`,
+        (from, stop) => this.#get(title, url, from, stop, note),
+        signal,
+      );
     } catch (error) {
       if (!isProblem(error, 'DigestMismatch')) throw error;
       if ('url' in checksum) this.#checksumFiles.delete(checksum.url);
@@ -81,11 +97,11 @@ export class Downloader {
     return text;
   }
 
-  async *#get(title: string, url: string, offset: number, signal: AbortSignal): AsyncGenerator<Buffer> {
+  async *#get(title: string, url: string, offset: number, signal: AbortSignal, note?: Note): AsyncGenerator<Buffer> {
     const cannot = `Cannot download ${title} from ${withoutSecrets(url)}`;
     try {
       const headers = { ...basicAuth(new URL(url)), ...(offset > 0 && { range: `bytes=${offset}-` }) };
-      const { statusCode, body } = await request(url, { dispatcher: this.#dispatcher, headers, signal });
+      const { statusCode, body, headers: told } = await request(url, { dispatcher: this.#dispatcher, headers, signal });
       if (statusCode !== 200 && statusCode !== 206) {
         await body.dump();
         const message = `${cannot}: HTTP ${statusCode}`;
@@ -94,7 +110,10 @@ export class Downloader {
       }
       // A server that ignores Range starts from the beginning.
       let skip = statusCode === 200 ? offset : 0;
+      let received = offset - skip;
+      const size = received + Number(told['content-length']);
       for await (const chunk of body as AsyncIterable<Buffer>) {
+        note?.(`Fetching ${title}, ${bytesOf((received += chunk.length), size)}`);
         if (skip < chunk.length) yield chunk.subarray(skip);
         skip = Math.max(0, skip - chunk.length);
       }
@@ -105,6 +124,12 @@ export class Downloader {
       });
     }
   }
+}
+
+/** The size is NaN if the server has not said it. */
+function bytesOf(done: number, size: number): string {
+  const [part, whole] = [done, size].map((bytes) => (bytes / 2 ** 20).toFixed(1));
+  return size ? `${part} of ${whole} MiB` : `${part} MiB`;
 }
 
 /** A signed URL has its credential in the query. */

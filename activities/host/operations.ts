@@ -18,10 +18,7 @@ export async function fetchDownloads(
 ): Promise<void> {
   const { spec, supplies } = await source.describe(host, signal);
   await supplies?.();
-  for (const download of downloadsFor(spec, needs)) {
-    note(`Fetching ${download.title}`);
-    await downloader.prefetch(download, signal);
-  }
+  for (const download of downloadsFor(spec, needs)) await downloader.prefetch(download, signal, note);
 }
 
 export function stageKubernetes(step: Step): Promise<Staged> {

@@ -33,10 +33,8 @@ export function installing<T>(
   work: (installation: Installation, description: HostDescription) => Promise<T>,
 ): Promise<T> {
   return onClaimedHost(step, (session, description, facts) => {
-    const deliver: Installation['deliver'] = (download, to) => {
-      step.note(`Sending ${download.title}`);
-      return step.downloader.deliver(session, download, to, step.signal);
-    };
+    const deliver: Installation['deliver'] = (download, to) =>
+      step.downloader.deliver(session, download, to, step.signal, step.note);
     let supplied: Promise<Supplies> | undefined;
     const supplies = (): Promise<Supplies> =>
       (supplied ??= description.supplies?.() ?? Promise.resolve({ files: [], secrets: new Map() }));

@@ -6,6 +6,7 @@ import { machineAnnotations, siteMachines, type MachineRequest, type SiteMachine
 import { idOf } from '../../api/targets.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
+import { didYouMean } from '../../clients/spelling.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
 import { isCancellable, isDisruptive, phaseOf } from './machine/state.js';
 import { refOfSite } from './object.js';
@@ -61,7 +62,7 @@ export async function approve(kube: Kube, site: Site, names: string[], options: 
       },
     );
   }
-  if (unknown && !machines.some(({ name }) => name === unknown)) throw noMachine(unknown);
+  if (unknown && !machines.some(({ name }) => name === unknown)) throw noMachine(site, unknown);
   if (unknown)
     throw blocked('InvalidInput', `Nothing of the machine ${unknown} waits for approval`, {
       fix: "`slipway status` with the Site's ID shows what does.",
@@ -154,7 +155,7 @@ export async function cancel(kube: Kube, site: Site, names: string[]): Promise<A
     return (open && isDisruptive(open.type)) || (each.request ? each.request.type !== 'Cancel' : isDue);
   };
   const unknown = names.find((name) => !machines.some((each) => each.name === name));
-  if (unknown) throw noMachine(unknown);
+  if (unknown) throw noMachine(site, unknown);
   const request = { type: 'Cancel', generation: site.metadata.generation } as const;
   const chosen = machines.filter((each) => (names.length === 0 || names.includes(each.name)) && isConcerned(each));
   const wishes = chosen.map(({ machine }) => {
@@ -184,8 +185,11 @@ async function look(kube: Kube, site: Site): Promise<{ view: Survey; machines: K
   return { view, machines };
 }
 
-function noMachine(name: string): Error {
-  return blocked('InvalidInput', `The Site has no machine ${name}`, { fix: 'Check the name.' });
+export function noMachine({ spec }: Site, name: string): Error {
+  const names = (spec.machines ?? []).map((entry) => entry.name);
+  return blocked('InvalidInput', `The Site has no machine ${name}`, {
+    fix: didYouMean(name, names) ?? 'Check the name.',
+  });
 }
 
 function choose(site: Site, machines: Known[], names: string[], byDefault: (machine: Known) => boolean): Known[] {
@@ -195,7 +199,7 @@ function choose(site: Site, machines: Known[], names: string[], byDefault: (mach
       throw blocked('InvalidInput', `The machine ${name} has left the Site's file`, {
         fix: 'Put it back, or approve its removal.',
       });
-    if (!site.spec.machines?.some((entry) => entry.name === name)) throw noMachine(name);
+    if (!site.spec.machines?.some((entry) => entry.name === name)) throw noMachine(site, name);
     if (phaseOf(known?.machine) === 'Pending')
       throw blocked('InvalidInput', `The machine ${name} has not been provisioned yet`);
   }

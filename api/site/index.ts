@@ -1,4 +1,4 @@
-import { keyOf, type Condition, type Kind, type KubeObject } from '../kubernetes.js';
+import { keyOf, type Condition, type Kind, type KubeObject, type ObjectMeta, type ObjectRef } from '../kubernetes.js';
 import type { GivenHostSpec } from '../node/host.js';
 import type { Taint } from '../node/objects.js';
 import type { Outcome, Summary } from '../outcome.js';
@@ -107,6 +107,14 @@ export interface SiteSpec {
   };
   deletionPolicy: 'Retain' | 'Delete';
 }
+
+/** A Site as a program writes it. What has a default may be left out. */
+export type SiteManifest = {
+  apiVersion: 'slipway.dev/v1alpha1';
+  kind: 'Site';
+  metadata: ObjectRef & Pick<ObjectMeta, 'labels' | 'annotations'>;
+  spec: Partial<Omit<SiteSpec, 'rollout'>> & { rollout?: Partial<SiteSpec['rollout']> };
+};
 
 /** What has been done to the machine. An operation that fails leaves it in the phase that it had reached. */
 export type MachinePhase =

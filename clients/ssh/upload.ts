@@ -30,14 +30,18 @@ const DEFINE_DIGEST = `digest() {
 `;
 
 /** Sends a file unless the host has it already. Returns whether it was sent. */
-export async function uploadFile(session: Session, file: LocalFile, to: Destination): Promise<boolean> {
+export async function uploadFile(
+  session: Session,
+  file: LocalFile,
+  to: Destination,
+  onProgress?: (sent: number, size: number) => void,
+): Promise<boolean> {
   if (await hasFile(session, file.sha256, to)) return false;
-  const limitSec = QUICK_SEC + Math.ceil((await stat(file.path)).size / SLOWEST_BYTES_PER_SEC);
-  await send(
-    session.within(limitSec),
-    createReadStream(file.path, { start: file.start, highWaterMark: 1 << 20 }),
-    file.sha256,
-    to,
+  const { size } = await stat(file.path);
+  const bytes = createReadStream(file.path, { start: file.start, highWaterMark: 1 << 20 });
+  const teller = setInterval(() => onProgress?.(bytes.bytesRead, size - (file.start ?? 0)), 500);
+  await send(session.within(QUICK_SEC + Math.ceil(size / SLOWEST_BYTES_PER_SEC)), bytes, file.sha256, to).finally(() =>
+    clearInterval(teller),
   );
   return true;
 }

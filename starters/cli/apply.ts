@@ -1,19 +1,13 @@
-import { readdir, readFile, stat } from 'node:fs/promises';
-import { join } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { namingWebhook } from '../../api/clustercatalog/index.js';
-import { keyOf, refOf, type KubeObject } from '../../api/kubernetes.js';
-import { blocked, isProblem, Problem } from '../../api/problem.js';
-import type { RunRequest } from '../../api/runs.js';
-import { applyManifests, parseManifests, type Kube, type LocatedManifest } from '../../clients/kubernetes/index.js';
+import { explain } from '../../api/problem.js';
+import { workerLifecycleOf } from '../../api/targets.js';
+import type { LocatedManifest } from '../../clients/kubernetes/index.js';
 import type { Slipway } from '../client.js';
-import { rowOf, type StatusRow } from '../status.js';
-import { watched } from '../watches/index.js';
-import type { Watched } from '../watches/watched.js';
+import { lifecycleOf } from '../manifests.js';
+import type { ObjectPlan } from '../plan.js';
+import { readGiven } from './files.js';
 import { follow, type FollowOptions } from './follow.js';
-import { planOf, tellError } from './plan.js';
-import { print, printJson, say } from './terminal.js';
+import { exitCodeOf, print, printJson, say } from './terminal.js';
 
 export interface ApplyOptions extends FollowOptions {
   filename: string[];
@@ -22,98 +16,52 @@ export interface ApplyOptions extends FollowOptions {
 
 export async function apply(slipway: Slipway, options: ApplyOptions): Promise<void> {
   // Every file is read before the first write, so that a broken one changes nothing.
-  return applyAll(slipway, await readManifests(options.filename), options);
+  const manifests = await readGiven(options.filename);
+  return options.dryRun ? preview(await slipway.planApply(manifests), options) : applyAll(slipway, manifests, options);
 }
 
-export async function applyAll(slipway: Slipway, manifests: LocatedManifest[], options: ApplyOptions): Promise<void> {
-  const kube = await slipway.kube();
-  const follows = options.wait && !options.dryRun;
-  if (follows && manifests.some(({ manifest }) => lifecycleOf(manifest))) await slipway.runs();
-
-  const objects: KubeObject[] = [];
-  try {
-    for await (const { object } of applyManifests(kube, manifests, {
-      manager: 'slipway-apply',
-      dryRun: options.dryRun,
-    })) {
-      objects.push(object);
-      if (!options.dryRun) say(`${nameOf(object)} applied`);
-    }
-  } catch (error) {
-    throw namingWebhook(error);
-  }
-  if (options.dryRun) return preview(kube, objects, options);
-
-  const requests = new Map<string, RunRequest>();
-  const rows = new Map<string, StatusRow>();
-  for (const object of objects) {
-    const lifecycle = lifecycleOf(object);
-    if (!lifecycle) continue;
-    const request = lifecycle.request(refOf(object));
-    requests.set(request.id, request);
-    rows.set(request.id, rowOf(lifecycle, object));
-  }
+export async function applyAll(slipway: Slipway, manifests: LocatedManifest[], options: FollowOptions): Promise<void> {
+  await slipway.kube();
+  if (options.wait && manifests.some(({ manifest }) => lifecycleOf(manifest))) await slipway.runs();
+  const applied = await slipway.apply(manifests, { onApplied: ({ object }) => say(`${object} applied`) });
+  const rows = [...new Map(applied.flatMap(({ row }) => (row ? [[row.id, row]] : []))).values()];
   // Following says it by itself of an object that stays Pending.
-  await tellMissingWorkers(
-    slipway,
-    [...requests.values()].filter(({ id }) => !follows || rows.get(id)?.state !== 'Pending'),
-  );
-  if (follows) return follow(slipway, [...requests.values()], options, [...rows.values()]);
-  return options.json ? printJson([...requests.keys()].map((id) => ({ id }))) : [...requests.keys()].forEach(print);
+  const untold = rows.filter(({ state }) => !options.wait || state !== 'Pending').map(({ id }) => id);
+  await tellMissingWorkers(slipway, untold);
+  if (options.wait)
+    return follow(slipway, await Promise.all(rows.map(({ id }) => slipway.requestBehind(id))), options, rows);
+  return options.json ? printJson(rows.map(({ id }) => ({ id }))) : rows.forEach(({ id }) => print(id));
 }
 
 /** Applying needs no Temporal, so one that does not answer is not waited for. */
-async function tellMissingWorkers(slipway: Slipway, requests: RunRequest[]): Promise<void> {
-  const ids = new Map(requests.map(({ lifecycle, id }) => [lifecycle, id])).values();
+async function tellMissingWorkers(slipway: Slipway, all: string[]): Promise<void> {
+  const ids = new Map(all.map((id) => [workerLifecycleOf(id), id])).values();
   const asked = Promise.all([...ids].map((id) => slipway.missingWorker(id).catch(() => undefined)));
   for (const advice of await Promise.race([asked, sleep(3000, [], { ref: false })])) if (advice) say(advice);
 }
 
-async function preview(kube: Kube, objects: KubeObject[], { json }: ApplyOptions): Promise<void> {
-  const plans = [];
-  for (const object of objects) {
-    const lifecycle = lifecycleOf(object);
-    const plan = lifecycle && (await planOf(lifecycle, object, kube, objects));
-    plans.push({
-      object: nameOf(object),
-      ...(plan ?? { plan: lifecycle ? [lifecycle.request(refOf(object)).summary] : [] }),
-    });
-  }
+/** A plan that cannot be carried out fails the command. */
+function preview(plans: ObjectPlan[], { json }: ApplyOptions): void {
   const lines = plans.flatMap(({ object, plan }) => [`${object} would be applied`, ...plan.map((line) => `  ${line}`)]);
   if (json) printJson(plans);
   else print(lines.join('\n'));
-  for (const plan of plans) tellError(plan.object, plan);
-}
-
-function nameOf({ kind, metadata }: KubeObject): string {
-  return `${kind} ${keyOf(metadata)}`;
-}
-
-function lifecycleOf({ apiVersion, kind }: { apiVersion: string; kind: string }): Watched | undefined {
-  return Object.values(watched).find((each) => each.kind.kind === kind && each.kind.apiVersion === apiVersion);
-}
-
-export async function readManifests(paths: string[]): Promise<LocatedManifest[]> {
-  const manifests: LocatedManifest[] = [];
-  for (const path of paths) {
-    try {
-      if (path === '-') manifests.push(...parseManifests(await buffer(process.stdin), 'stdin'));
-      else for (const file of await filesAt(path)) manifests.push(...parseManifests(await readFile(file), file));
-    } catch (error) {
-      if (isProblem(error)) throw new Problem({ ...error.facts, reason: 'InvalidInput' });
-      throw blocked('InvalidInput', `Cannot read ${path} (${(error as NodeJS.ErrnoException).code})`, {
-        fix: 'Check the path.',
-      });
-    }
+  for (const { object, error } of plans) {
+    if (!error) continue;
+    say(`slipway: ${object}: ${explain(error)}`);
+    process.exitCode = exitCodeOf(error);
   }
-  if (manifests.length === 0) throw blocked('InvalidInput', `There are no manifests in ${paths.join(', ')}`);
-  return manifests;
 }
 
-async function filesAt(path: string): Promise<string[]> {
-  if (!(await stat(path)).isDirectory()) return [path];
-  return (await readdir(path))
-    .filter((name) => /\.(ya?ml|json)$/i.test(name))
-    .toSorted()
-    .map((name) => join(path, name));
+/** Only the diff goes to stdout, so that it can be piped. */
+export async function diff(
+  slipway: Slipway,
+  { filename, json }: Pick<ApplyOptions, 'filename' | 'json'>,
+): Promise<void> {
+  const differences = await slipway.diff(await readGiven(filename));
+  if (json) printJson(differences);
+  for (const { object, diff: text, plan, error } of json ? [] : differences) {
+    print(text.replace(/\n$/, ''));
+    for (const line of [...plan, ...(error ? [explain(error)] : [])]) say(`${object}: ${line}`);
+  }
+  if (differences.length > 0) process.exitCode = 1;
 }

@@ -1,20 +1,10 @@
 import { Option, type Command } from 'commander';
-import type { Slipway } from '../client.js';
 import type { ApplyOptions } from './apply.js';
+import { withClient } from './connection.js';
 import type { ScheduleOptions } from './control.js';
 import type { FollowOptions } from './follow.js';
 import type { StatusOptions } from './status.js';
 import { durationArgument, example } from './terminal.js';
-
-/** Runs a command's body with a client, which is closed afterwards. */
-export async function withClient(body: (slipway: Slipway) => Promise<void>): Promise<void> {
-  const slipway = new (await import('../client.js')).Slipway();
-  try {
-    await body(slipway);
-  } finally {
-    await slipway.close();
-  }
-}
 
 /** The flags of every command that follows workflows. */
 export function following(command: Command): Command {
@@ -44,8 +34,10 @@ export function addCommands(program: Command): void {
         .argParser(durationArgument)
         .default(600_000, '10m'),
     )
+    .option('-w, --watch', 'go on printing each change, until Ctrl-C')
+    .option('-A, --all-namespaces', 'as without -n')
     .option('--json', 'print JSON')
-    .addHelpText('after', example('slipway status', 'slipway status catalog/community'))
+    .addHelpText('after', example('slipway status -o wide', 'slipway status catalog/community --watch'))
     .action((id: string | undefined, options: StatusOptions) =>
       withClient(async (slipway) => (await import('./status.js')).status(slipway, id, options)),
     );

@@ -1,28 +1,20 @@
 import { formatDuration } from '../../api/duration.js';
 import { isPaused } from '../../api/outcome.js';
-import { blocked, Problem, pauseOf } from '../../api/problem.js';
+import { blocked, pauseOf } from '../../api/problem.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import type { Slipway } from '../client.js';
 import { objectBehind } from '../status.js';
 import { follow, type FollowOptions } from './follow.js';
-import { planOf } from './plan.js';
 import { everything } from './status.js';
 import { print, printJson, say } from './terminal.js';
 
 export async function sync(slipway: Slipway, id: string, options: FollowOptions & { dryRun?: boolean }): Promise<void> {
-  const object = await slipway.object(id);
   if (options.dryRun) {
-    const lifecycle = objectBehind(id)?.lifecycle;
-    const planned = object && lifecycle && (await planOf(lifecycle, object, await slipway.kube()));
-    if (!planned)
-      throw blocked('InvalidInput', `--dry-run cannot plan ${id}`, {
-        fix: 'Give the ID of a catalog, a tenant or a Site.',
-      });
-    const { plan, error } = planned;
-    if (error) throw new Problem(error);
+    const plan = await slipway.planSync(id);
     if (options.json) return printJson(plan);
     return plan.length > 0 ? print(plan.join('\n')) : say('A run would write nothing.');
   }
+  const object = await slipway.object(id);
   if (object && isPaused(object)) throw pauseOf(id);
   return follow(slipway, [await slipway.requestToSync(id)], options);
 }

@@ -4,16 +4,21 @@ import { formatDuration } from '../../api/duration.js';
 import { explain, isProblem, waiting, type ProblemFacts } from '../../api/problem.js';
 import type { RunRequest } from '../../api/runs.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
-import type { RunHandle, Slipway, Status } from '../client.js';
+import type { Slipway, Status } from '../client.js';
+import type { RunHandle } from '../run-handle.js';
 import type { StatusRow } from '../status.js';
+import { commandLine } from './connection.js';
+import { Phases } from './phases.js';
 import { liveProblem } from './render.js';
-import { print, printJson, say, table, untilStopped, workEndsWithCommand } from './terminal.js';
-import { liveView, plainView } from './views.js';
+import { print, printJson, say, table, untilStopped, whatBecomesOfTheWork } from './terminal.js';
+import { openView } from './views.js';
 
 export interface FollowOptions {
   timeout?: number;
   wait: boolean;
   json?: boolean;
+  /** The caller says what to type next if all ends well. */
+  leavesKubeconfig?: boolean;
 }
 
 interface Followed {
@@ -36,7 +41,7 @@ const shownAtOnce = 8;
 export async function follow(
   slipway: Slipway,
   all: RunRequest[],
-  { timeout, wait, json }: FollowOptions,
+  { timeout, wait, json, leavesKubeconfig }: FollowOptions,
   known: StatusRow[] = [],
 ): Promise<void> {
   const paused = wait ? known.filter(({ state }) => state === 'Paused') : [];
@@ -53,7 +58,7 @@ export async function follow(
     const problem = waiting('Paused', `${id} is paused, so nothing is done yet`, { fix }).facts;
     followed.set(id, { id, state, message: explain(problem), problem });
   }
-  const view = process.stderr.isTTY ? liveView() : plainView();
+  const view = openView();
   const handles: RunHandle[] = [];
   const join = async (request: RunRequest): Promise<void> => {
     const onHeld = (): void =>
@@ -71,8 +76,11 @@ export async function follow(
     return json ? printJson(handles.map(({ id, runId }) => ({ id, runId }))) : handles.forEach(({ id }) => print(id));
 
   const ends = new Map<string, Partial<Followed>>();
+  const phases = new Phases();
+  const lasts: Status[] = [];
   const look = async (id: string): Promise<Status | undefined> => {
     const status = await slipway.status(id).catch(() => undefined);
+    if (status) phases.note(status);
     if (status)
       followed.set(id, {
         id,
@@ -96,7 +104,9 @@ export async function follow(
     open.delete(id);
     followed.set(id, { id, state: '', message: '', ...ends.get(id) });
     const last = await look(id);
-    if (last) view.finish(last);
+    if (!last) return;
+    lasts.push(last);
+    view.finish(last);
   });
 
   const ended = Promise.all(endings).then(() => 'ended');
@@ -117,7 +127,18 @@ export async function follow(
     if (absent) warned.add(absent);
   }
   view.close();
-  return report([...followed.values()], { json, open, timeout, interrupted: interrupted.aborted });
+  report([...followed.values()], { json, open, timeout, interrupted: interrupted.aborted });
+  if (json || open.size > 0) return;
+  const [times, next] = [phases.text(), nextCommand(lasts)];
+  if (times) say(times);
+  if (next && (process.exitCode || !leavesKubeconfig)) say(`Next: ${commandLine(...next)}`);
+}
+
+function nextCommand(lasts: Status[]): string[] | undefined {
+  const failed = lasts.find(({ state }) => state === 'Failed');
+  const machine = failed?.parts?.find(({ id, state }) => state === 'Failed' && id.startsWith(`${failed.id}/node/`));
+  if (failed) return ['logs', failed.id, ...(machine?.id.split('/').slice(-1) ?? [])];
+  return lasts.length > 0 ? ['status', ...(lasts.length === 1 ? lasts.map(({ id }) => id) : [])] : undefined;
 }
 
 function report(
@@ -129,9 +150,7 @@ function report(
   for (const { id, warnings = [] } of rows) for (const warning of warnings) say(`${id}: warning: ${warning}`);
   if (end.open.size > 0) {
     const why = end.interrupted ? 'Stopped following' : `Timed out after ${formatDuration(end.timeout ?? 0)}`;
-    if (workEndsWithCommand()) say(`${why}. The work is suspended: the same command goes on from there.`);
-    else
-      say(`${why}. The work goes on: see \`slipway status${end.open.size === 1 ? ` ${[...end.open].join()}` : ''}\`.`);
+    say(`${why}. ${whatBecomesOfTheWork(end.open.size === 1 ? [...end.open].join() : undefined)}`);
   }
   if (end.open.size > 0 || rows.some(({ problem }) => problem)) process.exitCode = end.interrupted ? 130 : 1;
 }

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import type { JoinTokenOptions } from './join-token.js';
-import { durationArgument, example } from './terminal.js';
+import { withClient } from './connection.js';
+import { durationArgument, example, print, printJson, say } from './terminal.js';
 
 export function addJoinTokenCommand(program: Command): void {
   program
@@ -14,5 +14,10 @@ export function addJoinTokenCommand(program: Command): void {
     )
     .option('--json', 'print the command and its parts as JSON')
     .addHelpText('after', example('slipway join-token tenant/tenants/harbour --ttl 15m'))
-    .action(async (id: string, options: JoinTokenOptions) => (await import('./join-token.js')).joinToken(id, options));
+    .action(async (id: string, { ttl, json }: { ttl: number; json?: boolean }) => {
+      const made = await withClient((slipway) => slipway.joinToken(id, { ttlMs: ttl }));
+      if (json) return printJson(made);
+      print(made.command);
+      say(`Run it as root on each new node. The token expires at ${made.expiresAt}.`);
+    });
 }

@@ -7,11 +7,15 @@ import type { Flag } from '../../workers/flags/flag.js';
 import { doctorFlags, flagName, registryFlags, settingsFrom, workerFlags } from '../../workers/flags/index.js';
 import { addCatalogCommands } from './catalog-commands.js';
 import { addCommands } from './commands.js';
+import { addCompletionCommand, complete } from './completion.js';
+import { addConnectionFlags, type UseState } from './connection.js';
 import { addJoinTokenCommand } from './join-token-command.js';
+import { addObjectCommands } from './object-commands.js';
+import { addOutputFlag, wantsData } from './output.js';
 import { addPowerVSCommands } from './powervs.js';
 import { addSiteCommands } from './site-commands.js';
 import { example, exitCodeOf, print, printJson, say, suspendWorkAtExit, untilStopped } from './terminal.js';
-import { addUpCommands, type UseState } from './up-commands.js';
+import { addUpCommands } from './up-commands.js';
 
 // Commands import their libraries when they run, so that --help answers at once.
 const { version } = JSON.parse(readFileSync(new URL('../../../package.json', import.meta.url), 'utf8')) as {
@@ -21,6 +25,10 @@ const program = new Command('slipway')
   .description('Brings up Kubernetes clusters as durable Temporal workflows.')
   .version(version)
   .exitOverride()
+  .configureOutput({
+    outputError: (text, write) =>
+      write(text.replace(/(unknown command '(get|describe)')[^]*/, '$1\n(Did you mean status?)\n')),
+  })
   .addHelpText('after', example('slipway sandbox', 'slipway apply -f catalog.yaml', 'slipway status'));
 
 let state: State | undefined;
@@ -32,6 +40,7 @@ const useState: UseState = async (dir, options) => {
 
 addUpCommands(program, useState);
 addCommands(program);
+addObjectCommands(program);
 addJoinTokenCommand(program);
 addSiteCommands(program);
 addPowerVSCommands(program);
@@ -83,13 +92,7 @@ for (const [key, flag] of Object.entries<Flag<unknown>>(workerFlags)) {
   }
 }
 
-for (const command of program.commands) {
-  if (['init', 'up', 'restore', 'move', 'crds', 'powervs', 'worker'].includes(command.name())) continue;
-  command.option('--state <DIR>', 'run against the folder of `slipway up`').hook('preAction', async () => {
-    const { state: dir } = command.opts<{ state?: string }>();
-    if (dir !== undefined) await useState(dir);
-  });
-}
+addOutputFlag(program);
 
 program
   .command('sandbox')
@@ -110,20 +113,25 @@ program
     });
   });
 
+addCompletionCommand(program);
+addConnectionFlags(program, useState);
+
 function fail(error: unknown): void {
   const isUsage = error instanceof CommanderError;
   const { facts } = isProblem(error) ? error : blocked(isUsage ? 'InvalidInput' : 'UnexpectedError', messageOf(error));
   // Commander has said it already.
   if (!isUsage) say(`slipway: ${messageOf(error)}`);
-  // After bad usage there are no parsed options to ask.
-  if (process.argv.includes('--json')) printJson({ error: facts });
-  process.exitCode = exitCodeOf(facts);
+  if (wantsData(process.argv)) printJson({ error: facts });
+  // As with kubectl, 1 means a difference there.
+  process.exitCode = program.args[0] === 'diff' ? 2 : exitCodeOf(facts);
 }
 
 // A reader such as `head` has seen enough.
 process.stdout.on('error', () => process.exit(0));
 try {
-  await program.parseAsync();
+  const [first, ...words] = process.argv.slice(2);
+  if (first === '__complete') (await complete(program, words).catch(() => [])).forEach(print);
+  else await program.parseAsync();
 } catch (error) {
   if (!(error instanceof CommanderError && error.exitCode === 0)) fail(error);
 }

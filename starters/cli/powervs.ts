@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { stages } from '../../api/powervs/names.js';
-import { following, withClient } from './commands.js';
+import { following } from './commands.js';
+import { withClient } from './connection.js';
 import type { PowerVSOptions, Verb } from './powervs-run.js';
 import { durationArgument, example } from './terminal.js';
 

@@ -7,6 +7,8 @@ import { table } from './terminal.js';
 
 const marks: Record<StepProgress['state'], string> = { done: '✔', running: '…', failed: '✖' };
 const partsShown = 40;
+/** With more, a line counts them. */
+export const fewParts = 12;
 
 export function age(since: string | undefined): string {
   return since ? formatDuration(Math.max(1000, Math.round((Date.now() - Date.parse(since)) / 1000) * 1000)) : '';
@@ -24,19 +26,39 @@ export function indent(text: string): string {
   return text.replace(/^/gm, '  ');
 }
 
-/** The run's steps with their durations, and under them the object's parts. */
-export function tree({ run, parts = [] }: Status): string[] {
-  const steps = (run?.progress?.steps ?? []).map((step) => [`${marks[step.state]} ${stepName(step)}`, stepTime(step)]);
+/** The run's steps with their durations, and under them the object's parts, in about that many rows. */
+export function tree({ run, parts = [] }: Status, room = Infinity): string[] {
+  const steps = (run?.progress?.steps ?? [])
+    .map((step) => [`${marks[step.state]} ${stepName(step)}`, stepTime(step)])
+    .slice(-Math.max(1, room - Math.min(parts.length, partsShown, Math.ceil(room / 2))));
+  const notes = (run?.notes ?? []).map(indent);
+  const counts = parts.length > fewParts ? [tally(parts)] : [];
+  const most = Math.min(partsShown, room - steps.length - notes.length - counts.length);
   // What needs attention comes first, so that a long list loses only the rest.
-  const shown = parts.length <= partsShown ? parts : parts.toSorted((a, b) => rank(a) - rank(b)).slice(0, partsShown);
+  const shown =
+    parts.length <= most ? parts : parts.toSorted((a, b) => rank(a) - rank(b)).slice(0, Math.max(0, most - 1));
   const rows = shown.map((part, index) => [
     `${index === shown.length - 1 ? '└' : '├'} ${partName(part)}`,
     part.state,
     part.run?.status === 'RUNNING' ? formatDuration(Date.now() - part.run.startedAt) : age(part.since),
-    partText(part),
+    [partText(part), ...(part.run?.notes ?? [])].join(': '),
   ]);
   const more = parts.length > shown.length ? [`  and ${parts.length - shown.length} more`] : [];
-  return [table(steps), ...(run?.notes ?? []).map(indent), table(rows), ...more].filter(Boolean);
+  return [table(steps), ...notes, ...counts, table(rows), ...more].filter(Boolean);
+}
+
+/** Such as `120 of 300 Ready, 10 Working, 170 Pending`. */
+export function tally(parts: Pick<Status, 'state'>[]): string {
+  const count = (state: string): number => parts.filter((part) => part.state === state).length;
+  const others = [...new Set(parts.map(({ state }) => state))].filter((state) => state !== 'Ready').toSorted();
+  return [`${count('Ready')} of ${parts.length} Ready`, ...others.map((state) => `${count(state)} ${state}`)].join(
+    ', ',
+  );
+}
+
+export function isInTrouble(part: Status): boolean {
+  const needsPerson = part.state === 'Waiting' && part.fix !== undefined;
+  return needsPerson || ['Failed', 'Retrying'].includes(part.state);
 }
 
 export function partName({ id }: Status): string {
@@ -52,8 +74,9 @@ export function partText(part: Status): string {
     : progress.step;
 }
 
-function rank({ state }: Status): number {
-  return ['Pending', 'Ready'].indexOf(state) + 2 - Number(state === 'Failed');
+function rank(part: Status): number {
+  if (part.state === 'Failed') return 0;
+  return isInTrouble(part) ? 1 : part.run ? 2 : 4 + ['Pending', 'Ready'].indexOf(part.state);
 }
 
 /** Why an open run is not moving. */

@@ -1,17 +1,25 @@
 import type { Command } from 'commander';
-import { following, withClient } from './commands.js';
-import type { SiteOptions, SiteVerb } from './site.js';
+import type { RequestOptions, SiteVerb } from '../site-requests.js';
+import { following } from './commands.js';
+import { withClient } from './connection.js';
+import type { FollowOptions } from './follow.js';
 import { example } from './terminal.js';
 
 export function addSiteCommands(program: Command): void {
+  const nameOf = (verb: SiteVerb): string => (verb === 'renewCerts' ? 'renew-certs' : verb);
   const request = (verb: SiteVerb, description: string, machines: string, ...examples: string[]): Command =>
-    following(program.command(verb))
+    following(program.command(nameOf(verb)))
       .description(description)
       .argument('<ID>', 'such as site/sites/edge-1')
       .argument('[MACHINE...]', machines)
-      .addHelpText('after', example(...examples.map((rest) => `slipway ${verb} site/sites/edge-1 ${rest}`.trim())))
-      .action((id: string, names: string[], options: SiteOptions) =>
-        withClient(async (slipway) => (await import('./site.js')).ask(slipway, verb, id, names, options)),
+      .addHelpText(
+        'after',
+        example(...examples.map((rest) => `slipway ${nameOf(verb)} site/sites/edge-1 ${rest}`.trim())),
+      )
+      .action((id: string, names: string[], options: RequestOptions & FollowOptions) =>
+        withClient(async (slipway) =>
+          (await import('./site.js')).ask(slipway, verb, id, { ...options, machines: names }),
+        ),
       );
 
   request(
@@ -41,12 +49,7 @@ export function addSiteCommands(program: Command): void {
     .option('--outdated', 'every machine whose Kubernetes version or address is behind')
     .option('--abandon', 'the old host is dead: do not drain or clean it');
 
-  request(
-    'renew-certs',
-    "renew the control plane's certificates, a machine at a time",
-    'default: all its machines',
-    '',
-  );
+  request('renewCerts', "renew the control plane's certificates, a machine at a time", 'default: all its machines', '');
 
   request(
     'cancel',

@@ -8,8 +8,15 @@ export function print(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
+let format = (value: unknown): string => `${JSON.stringify(value, undefined, 2) ?? 'null'}\n`;
+
+/** A result for scripts: JSON, unless `printAs` has chosen otherwise. */
 export function printJson(value: unknown): void {
-  process.stdout.write(`${escapeControls(JSON.stringify(value, undefined, 2) ?? 'null')}\n`);
+  process.stdout.write(escapeControls(format(value)));
+}
+
+export function printAs(chosen: typeof format): void {
+  format = chosen;
 }
 
 /** Progress and advice, on stderr. */
@@ -46,6 +53,11 @@ export function durationArgument(text: string): number {
   return ms;
 }
 
+/** kubectl also takes `-o=json`. */
+export function shortValue(text: string): string {
+  return text.replace(/^=/, '');
+}
+
 /** Aborts at Ctrl-C, SIGTERM or a closed terminal. npm passes Ctrl-C on a second time, so repeats are ignored. */
 export function untilStopped(): AbortSignal {
   const stop = new AbortController();
@@ -58,6 +70,12 @@ let runsTheWorker = false;
 /** Notes that this command has started the embedded stack, which stops with it. */
 export function suspendWorkAtExit(): void {
   runsTheWorker = true;
+}
+
+export function whatBecomesOfTheWork(id?: string): string {
+  return runsTheWorker
+    ? 'The work is suspended: the same command goes on from there.'
+    : `The work goes on: see \`slipway status${id ? ` ${id}` : ''}\`.`;
 }
 
 export function workEndsWithCommand(): boolean {

@@ -1,12 +1,10 @@
 import { Option, type Command } from 'commander';
 import type { RestoreOptions } from './backup.js';
-import { following, withClient } from './commands.js';
+import { following } from './commands.js';
+import { withClient, type UseState } from './connection.js';
 import type { InitOptions } from './init.js';
-import { durationArgument, example, print } from './terminal.js';
+import { durationArgument, example, print, printJson, say } from './terminal.js';
 import type { UpOptions } from './up.js';
-
-/** Runs the embedded stack in a folder, for the length of the command. */
-export type UseState = (dir: string, options?: { create?: boolean }) => Promise<void>;
 
 export function addUpCommands(program: Command, useState: UseState): void {
   program
@@ -44,9 +42,7 @@ export function addUpCommands(program: Command, useState: UseState): void {
     .addOption(new Option('--ttl <DURATION>', 'make a new one that lasts this long').argParser(durationArgument))
     .addHelpText('after', example('slipway kubeconfig site/default/edge --ttl 8h'))
     .action((id: string, { ttl }: { ttl?: number }) =>
-      withClient(async (slipway) =>
-        print((await (await import('./kubeconfig.js')).kubeconfigOf(slipway, id, ttl)).trimEnd()),
-      ),
+      withClient(async (slipway) => print((await slipway.kubeconfig(id, { ttlMs: ttl })).trimEnd())),
     );
 
   program
@@ -56,9 +52,11 @@ export function addUpCommands(program: Command, useState: UseState): void {
     .argument('<FILE>', 'it gets the mode 0600')
     .option('--json', 'print the result as JSON')
     .addHelpText('after', example('slipway backup site/default/edge edge.backup'))
-    .action((id: string, file: string, options: { json?: boolean }) =>
-      withClient(async (slipway) => (await import('./backup.js')).backup(slipway, id, file, options)),
-    );
+    .action(async (id: string, file: string, { json }: { json?: boolean }) => {
+      const made = await withClient((slipway) => slipway.backup(id, file));
+      if (json) printJson(made);
+      else say(`${file} has etcd as ${made.machine} holds it, and the cluster's keys. Keep it safe.`);
+    });
 
   following(program.command('restore'))
     .description("start a Site's control plane from a backup, on blank hosts")
@@ -82,8 +80,9 @@ export function addUpCommands(program: Command, useState: UseState): void {
     .addHelpText('after', example('slipway move site/default/edge --to ~/.kube/management'))
     .action(async (id: string, { to, state }: { to: string; state: string }) => {
       // The kubeconfig may log in with variables that the embedded stack is not given.
-      const { env } = process;
+      const target = new (await import('../client.js')).Slipway({ kubeconfig: to });
       await useState(state);
-      await withClient(async (slipway) => (await import('./move.js')).move(slipway, id, to, env));
+      const server = await withClient((slipway) => slipway.move(id, target)).finally(() => target.close());
+      say(`${id} now belongs to ${server}. The copy here is paused: never resume it, and delete the state folder.`);
     });
 }

@@ -16,15 +16,15 @@ const cli = (args: string[], more = {}, input = '') => spawnCli(args, { ...env, 
 const manifest =
   '{"apiVersion":"core.catalogd.io/v1beta1","kind":"CatalogSource","metadata":{"name":"a"},"spec":{"image":"a"}}';
 
-test('--help loads neither the Temporal nor the Kubernetes libraries', () => {
-  const log = join(dir, 'loaded');
+test.for([['--help'], ['__complete', 'st']])('%s loads neither the Temporal nor the Kubernetes libraries', (args) => {
+  const log = join(dir, `loaded${args[0]}`);
   writeFileSync(
     join(dir, 'hooks.mjs'),
     `import { appendFileSync } from 'node:fs';
      export const load = (url, context, next) => (appendFileSync(${JSON.stringify(log)}, url + '\\n'), next(url, context));`,
   );
   const register = `data:text/javascript,import { register } from 'node:module'; register('${pathToFileURL(join(dir, 'hooks.mjs')).href}')`;
-  execFileSync(process.execPath, ['--import', register, CLI, '--help'], { env });
+  execFileSync(process.execPath, ['--import', register, CLI, ...args], { env });
 
   const loaded = readFileSync(log, 'utf8');
   expect(loaded).toContain('commander');
@@ -52,6 +52,16 @@ test('every command has help with an example', async () => {
 
 test.for([
   [['nonsense'], /unknown command/],
+  [['stauts'], /Did you mean status\?/],
+  [['get', 'sites'], /Did you mean status\?/],
+  [['status', 'sit/default/edge'], /Did you mean site\/default\/edge\?/],
+  [['status', 'site/a/edge', '-n', 'b'], /in the namespace a, and not in b/],
+  [['status', '-o', 'xml'], /one of json, yaml, wide, name/],
+  [['-n', 'a', 'crds'], /takes no --namespace/],
+  [['status', '--state', 'a', '--context', 'b'], /takes no --kubeconfig or --context/],
+  [['wait', 'catalog/a', '--for', 'ever'], /create, delete, or a condition/],
+  [['delete'], /either an ID or -f/],
+  [['diff', '-f', 'absent.yaml'], /Cannot read absent.yaml/],
   [['worker'], /--lifecycles.*must be given/],
   [['worker', '--lifecycles', 'catlog'], /one of catalog, pxe/],
   [['apply', '-f', 'absent.yaml'], /Cannot read absent.yaml \(ENOENT\)/],

@@ -76,6 +76,17 @@ async function expectMainJob(node: string, bin: string, project?: string) {
   expect((await run(dir, 'ps', ['-eo', 'args'])).stdout).not.toContain(state);
 }
 
+/** The example passes the type checker against the installed package, and the same with a misspelt field does not. */
+async function expectTypes(project: string) {
+  const example = readFileSync('examples/site/from-inventory.ts', 'utf8');
+  writeFileSync(join(project, 'right.ts'), example);
+  writeFileSync(join(project, 'wrong.ts'), example.replace('maxUnavailable', 'maxUnavailible'));
+  const flags = '--noEmit --strict --skipLibCheck --module nodenext --types node right.ts wrong.ts'.split(' ');
+  await expect(run(project, resolve('node_modules/.bin/tsc'), flags)).rejects.toMatchObject({
+    stdout: expect.stringMatching(/^wrong.ts\(.*'maxUnavailible' does not exist.*\n$/),
+  });
+}
+
 test(`installed from npm pack, the sandbox and apply publish a catalog on ${nodes.length} version(s) of Node`, async () => {
   const clone = join(dir, 'to-pack');
   await cloneInto(clone);
@@ -95,14 +106,15 @@ test(`installed from npm pack, the sandbox and apply publish a catalog on ${node
   for (const node of nodes) await expectMainJob(node, join(dir, 'global/bin/slipway'));
 }, 1_200_000);
 
-test('installed from a git URL, they do too, and the library can be imported', async () => {
+test('installed from a git URL, they do too, and the library can be imported and is typed', async () => {
   const [clone, project] = [join(dir, 'clone'), join(dir, 'project')];
   await cloneInto(clone);
   mkdirSync(project);
   const { allowScripts } = JSON.parse(readFileSync('package.json', 'utf8'));
-  writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, allowScripts }));
+  writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module', allowScripts }));
   await run(project, 'npm', ['install', '--prefer-offline', `git+file://${clone}`]);
 
+  await expectTypes(project);
   await expectMainJob(process.execPath, join(project, 'node_modules/.bin/slipway'), project);
 }, 1_200_000);
 

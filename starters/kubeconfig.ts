@@ -1,13 +1,12 @@
-import { kubeconfigFor } from '../../activities/control-plane/keys.js';
-import { describeCluster } from '../../activities/site/control-plane.js';
-import { refOfSite } from '../../activities/site/object.js';
-import { blocked } from '../../api/problem.js';
-import type { Slipway } from '../client.js';
-import { siteBehind } from './site.js';
+import { kubeconfigFor } from '../activities/control-plane/keys.js';
+import { describeCluster } from '../activities/site/control-plane.js';
+import { refOfSite } from '../activities/site/object.js';
+import { blocked } from '../api/problem.js';
+import type { Slipway } from './client.js';
 
 /** The stored one, or with `lifeMs` a new one whose rights RBAC can take away. */
 export async function kubeconfigOf(slipway: Slipway, id: string, lifeMs?: number): Promise<string> {
-  const [site, kube] = [await siteBehind(slipway, id), await slipway.kube()];
+  const [site, kube] = [await slipway.site(id), await slipway.kube()];
   const { controlPlane } = site.spec;
   if (lifeMs === undefined)
     return Buffer.from((await describeCluster(kube, refOfSite(site), controlPlane)).kubeconfig.bytes).toString();
