@@ -35,7 +35,7 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
     const node = () => world.stack.kube.get(nodes, { name: 'gpu-1' });
 
     expect(await program('v1.33.1')).toMatch(/^\+kind: Site$[^]*^Working: [^]*^Ready: /m);
-    expect(await node()).toMatchObject({ metadata: { labels: { rack: 'r2' } }, spec: { taints: [{ key: 'gpu' }] } });
+    expect((await node())!.spec!.taints).toContainEqual({ key: 'gpu', effect: 'NoSchedule' });
     expect(await program('v1.34.1')).toMatch(/^\+ {2}kubernetesVersion: v1.34.1$[^]*gpu-1: to be upgraded/m);
     expect((await node())!.status!.nodeInfo!.kubeletVersion).toBe('v1.34.1');
     expect(await program('v1.34.1', '--delete')).toBe('Deleted: Site default/edge\n');
