@@ -45,6 +45,7 @@ export const CASES = {
   ],
   'a cloud-config with aliases that double': ['limit of 1000000 values', () => cloudConfig(aliases)],
   'a file of 700 MiB in a cloud-config': ['64 MiB', () => cloudConfig(withFiles(1, 700))],
+  'forty files of 60 MiB in a cloud-config': ['64 MiB', () => cloudConfig(withFiles(40, 60))],
   'an add-on that unpacks to 4 GiB': [
     'limit of 32 MiB',
     async () => (await built('activities/addons/downloads')).unpack(packed(4096), 'f'),

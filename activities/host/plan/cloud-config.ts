@@ -7,6 +7,7 @@ import { parseInput } from '../../../api/input.js';
 import { blocked, type Problem } from '../../../api/problem.js';
 import { sh } from '../../../clients/ssh/shell.js';
 import { decodeText, parseYaml } from '../../../clients/yaml.js';
+import { invalidFile } from '../../../clients/yaml/limits.js';
 
 export interface CloudFile {
   path: string;
@@ -26,7 +27,7 @@ export interface CloudConfig {
 }
 
 export const SUCCESS_FILE = '/run/cluster-api/bootstrap-success.complete';
-const MAX_FILE_BYTES = 64 * 1024 * 1024;
+const MAX_BYTES = 64 * 1024 * 1024;
 const HOST_NAME_VARIABLES = ['ds.meta_data.hostname', 'ds.meta_data.local_hostname', 'v1.local_hostname'];
 
 /** Scalars stay as they were written, so that `0644` and `1.30` reach a command unchanged, and binary stays binary. */
@@ -84,17 +85,31 @@ export function parseCloudConfig(bytes: Uint8Array, hostName: string, what: stri
   }
   refuseOtherKeys(document, what);
 
-  const value: unknown = yaml.loadAll(text, null, { schema: verbatim, json: true }).find(Boolean);
-  const config = parseInput(configSchema, value, what, 'Correct the bootstrap data.');
+  const config = parseInput(configSchema, readVerbatim(text, what), what, 'Correct the bootstrap data.');
   const runcmd = config.runcmd ?? [];
-  const files = (config.write_files ?? []).map((file, index) => ({
-    path: posix.resolve('/', file.path),
-    content: decode(file, `write_files[${index}] of ${what}`),
-    owner: file.owner || 'root:root',
-    mode: (file.permissions || '0644').replace('o', ''),
-    append: file.append ?? false,
-  }));
+  let bytesLeft = MAX_BYTES;
+  const files = (config.write_files ?? []).map((file, index) => {
+    const content = decode(file, `write_files[${index}] of ${what}`, bytesLeft);
+    bytesLeft -= content.length;
+    return {
+      path: posix.resolve('/', file.path),
+      content,
+      owner: file.owner || 'root:root',
+      mode: (file.permissions || '0644').replace('o', ''),
+      append: file.append ?? false,
+    };
+  });
   return { bootcmd: config.bootcmd ?? [], files, runcmd, joinIndex: findJoin(runcmd, what) };
+}
+
+function readVerbatim(text: string, what: string): unknown {
+  try {
+    return yaml.loadAll(text, null, { schema: verbatim, json: true }).find(Boolean);
+  } catch (error) {
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    // Its message quotes the text.
+    throw invalidFile({ file: what, line: error.mark.line + 1 }, 'not valid YAML');
+  }
 }
 
 /** The public half of the bootstrap token that the join will use, if its command or a file shows it. */
@@ -107,11 +122,11 @@ export function tokenIdOf({ files, runcmd, joinIndex }: CloudConfig): string | u
     if (id) return id;
   }
   const joinFile = files.map(({ content }) => content.toString()).find((text) => text.includes('JoinConfiguration'));
-  return /^\s*token: ["']?([a-z0-9]{6})\.[a-z0-9]{16}\b/m.exec(joinFile ?? '')?.[1];
+  return /^[ \t]*token: ["']?([a-z0-9]{6})\.[a-z0-9]{16}\b/m.exec(joinFile ?? '')?.[1];
 }
 
 function render(template: string, hostName: string, what: string): string {
-  const construct = /\{%\s*raw\s*%\}([^]*?)\{%\s*endraw\s*%\}|\{\{([^]*?)\}\}|\{[{%]|\{#.*#\}/g;
+  const construct = /\{%\s*raw\s*%\}([^]*?)\{%\s*endraw\s*%\}|\{\{([^]*?)\}\}|\{[{%]|\{#(?:(?!\{#).)*?#\}/g;
   return template.replace(construct, (_all, raw: string | undefined, inner: string | undefined, offset: number) => {
     if (raw !== undefined) return raw;
     const expression = inner?.trim().replace(/\[["'](\w+)["']\]/g, '.$1') ?? '';
@@ -141,7 +156,7 @@ function refuseOtherKeys(document: object, what: string): void {
   }
 }
 
-function decode({ content, encoding }: z.infer<typeof fileSchema>, what: string): Buffer {
+function decode({ content, encoding }: z.infer<typeof fileSchema>, what: string, mostBytes: number): Buffer {
   let bytes = Buffer.from(content ?? '');
   if (encoding?.includes('64')) {
     const text = bytes.toString('latin1').replace(/\s/g, '');
@@ -151,9 +166,9 @@ function decode({ content, encoding }: z.infer<typeof fileSchema>, what: string)
   }
   if (!encoding?.includes('gz')) return bytes;
   try {
-    return gunzipSync(bytes, { maxOutputLength: MAX_FILE_BYTES });
+    return gunzipSync(bytes, { maxOutputLength: Math.max(mostBytes, 1) });
   } catch {
-    throw damaged(what, 'gzip of at most 64 MiB');
+    throw damaged(what, 'gzip of at most 64 MiB, together with the files before it');
   }
 }
 

@@ -26,7 +26,9 @@ export class Unquoted {
 const base64 = /^[A-Za-z\d+/]*={0,2}$/;
 const scalar = (tag: string, options: yaml.TypeConstructorOptions): yaml.Type =>
   new yaml.Type(`tag:yaml.org,2002:${tag}`, { kind: 'scalar', ...options });
-const asTyped = { construct: (text: string | null): Unquoted => new Unquoted(text ?? '') };
+/** A scalar on the line after its tag arrives as `Unquoted` already. */
+type Tagged = Unquoted | string | null;
+const asTyped = { construct: (text: Tagged): Unquoted => new Unquoted(String(text ?? '')) };
 
 const schema = yaml.FAILSAFE_SCHEMA.extend({
   implicit: [
@@ -40,8 +42,8 @@ const schema = yaml.FAILSAFE_SCHEMA.extend({
   explicit: [
     ...['bool', 'int', 'float', 'timestamp'].map((tag) => scalar(tag, asTyped)),
     scalar('binary', {
-      construct(text: string | null) {
-        const letters = (text ?? '').replace(/\s/g, '');
+      construct(text: Tagged) {
+        const letters = String(text ?? '').replace(/\s/g, '');
         if (letters.length % 4 !== 0 || !base64.test(letters)) throw invalid('a !!binary value', 'is not base64');
         return Buffer.from(letters, 'base64');
       },
