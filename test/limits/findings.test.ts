@@ -41,3 +41,7 @@ test('a cloud-config with a flood of comment openers, or of line breaks, is read
   const content = `JoinConfiguration${'\n'.repeat(500_000)}`;
   expect(tokenIdOf(cloudConfig(`write_files: ${JSON.stringify([{ path: 'a', content }])}`))).toBeUndefined();
 });
+
+test.for(['{', '{% raw %}'])('a template with a flood of %s is refused at the first', (opener) => {
+  expect(() => cloudConfig(`## template: jinja\n${opener.repeat(1e6)}`)).toThrow('line 2: slipway cannot render');
+});

@@ -127,7 +127,7 @@ export function tokenIdOf({ files, runcmd, joinIndex }: CloudConfig): string | u
 
 function render(template: string, hostName: string, what: string): string {
   const construct = /\{%\s*raw\s*%\}([^]*?)\{%\s*endraw\s*%\}|\{\{([^]*?)\}\}|\{[{%]|\{#(?:(?!\{#).)*?#\}/g;
-  return template.replace(construct, (_all, raw: string | undefined, inner: string | undefined, offset: number) => {
+  const valueOf = ({ 1: raw, 2: inner, index: offset }: RegExpExecArray): string => {
     if (raw !== undefined) return raw;
     const expression = inner?.trim().replace(/\[["'](\w+)["']\]/g, '.$1') ?? '';
     if (HOST_NAME_VARIABLES.includes(expression)) return hostName;
@@ -137,7 +137,14 @@ function render(template: string, hostName: string, what: string): string {
       `${what}, line ${template.slice(0, offset).split('\n').length}: slipway cannot render the Jinja expression${name}`,
       `Use only ${HOST_NAME_VARIABLES.join(', ')}; keep other braces in {% raw %} or in base64 content.`,
     );
-  });
+  };
+  // `replace` finds every match before it looks at the first, and each unclosed one costs a search to the end.
+  let [rendered, end] = ['', 0];
+  for (const match of template.matchAll(construct)) {
+    rendered += template.slice(end, match.index) + valueOf(match);
+    end = match.index + match[0].length;
+  }
+  return rendered + template.slice(end);
 }
 
 function refuseOtherKeys(document: object, what: string): void {
