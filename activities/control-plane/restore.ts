@@ -7,6 +7,7 @@ import { blocked, isProblem } from '../../api/problem.js';
 import { isMember, requestAnnotation, sites, type Site } from '../../api/site/index.js';
 import { siteMachines, type SiteMachine } from '../../api/site/machine.js';
 import { fingerprint } from '../../clients/ssh/host-keys.js';
+import { jobFolder } from '../../clients/ssh/jobs.js';
 import type { Session } from '../../clients/ssh/session.js';
 import { uploadFile } from '../../clients/ssh/upload.js';
 import { withHost } from '../host/connect.js';
@@ -19,7 +20,7 @@ import { specFor } from '../site/plan/due.js';
 import { skewOfUpgrade } from '../site/plan/versions.js';
 import { machinesIn } from '../site/plan/view.js';
 import type { BackupFile } from './backup-file.js';
-import { visit, type Reach } from './hosts.js';
+import { listMembers, visit, type Reach } from './hosts.js';
 import { foundingAnnotation, keyNames, keySecret, ownSecrets, readFounding, refuseChanges, secretOf } from './keys.js';
 import { ETCD_DATA, SNAPSHOT } from './kubeadm.js';
 import { checkKubeadm } from './settings.js';
@@ -38,18 +39,30 @@ export async function planRestore(reach: Reach, site: Site, backup: BackupFile):
   await ownSecrets(kube, ref);
   refuseMismatch(site, backup, founding.cluster);
 
-  const hosts = await Promise.all(newMembers(site).map((machine) => inspect(reach, machine)));
-  const send = async (): Promise<void> => {
-    const file = { path: backup.path, start: backup.offset, sha256: backup.sha256 };
-    // Whichever is ready first starts the cluster.
-    for (const { machine } of hosts)
-      await visit(reach, machine, (session) => uploadFile(session, file, { path: SNAPSHOT, mode: '0600' }));
+  const send = (session: Session): Promise<unknown> =>
+    uploadFile(session, { ...backup, start: backup.offset }, { path: SNAPSHOT, mode: '0600' });
+  const wake = async (): Promise<void> => {
+    await kube.update(sites, ref, () => ({
+      metadata: { annotations: { [requestAnnotation]: new Date().toISOString() } },
+    }));
   };
+  const isThisOne = founding.backup === backup.sha256;
+  // A host may be starting the cluster though nothing shows there yet. To begin again would start a second one.
+  if (isThisOne && !founding.cluster) {
+    const carryOut = async (): Promise<void> => {
+      for (const machine of await listMembers(kube, ref))
+        await visit(reach, machine, async (session) => (await holdsMember(session)) || send(session));
+      await wake();
+    };
+    return { effects: [], carryOut };
+  }
+
+  const hosts = await Promise.all(newMembers(site).map((machine) => inspect(reach, machine)));
   const used = hosts.find(({ isUsed }) => isUsed);
-  if (founding.backup === backup.sha256 && used) return { effects: [], carryOut: () => Promise.resolve() };
+  if (isThisOne && used) return { effects: [], carryOut: () => Promise.resolve() };
   if (used) throw stillInUse(used.machine);
-  if (founding.founder && !founding.cluster && !founding.backup) {
-    throw blocked('HostInUse', `${founding.founder} has begun to start a new cluster`, {
+  if (founding.founder && !founding.cluster) {
+    throw blocked('HostInUse', `${founding.founder} has begun to start another cluster`, {
       fix: `Delete the Site and the Secret ${keyOf(secretOf(ref, 'ca'))}, and give this command the Site with -f.`,
     });
   }
@@ -73,7 +86,8 @@ export async function planRestore(reach: Reach, site: Site, backup: BackupFile):
       'Workers stay as they are, and come back by themselves.',
     ],
     async carryOut() {
-      await send();
+      // Whichever is ready first starts the cluster.
+      for (const { machine } of hosts) await visit(reach, machine, send);
       for (const { metadata } of old) await kube.delete(siteMachines, metadata, { uid: metadata.uid });
       await kube.delete(secrets, secretOf(ref, 'kubeconfig'));
       const record = JSON.stringify({ settings: backup.settings, version: backup.version, backup: backup.sha256 });
@@ -83,9 +97,7 @@ export async function planRestore(reach: Reach, site: Site, backup: BackupFile):
         const annotations = name === 'ca' ? { [foundingAnnotation]: record } : undefined;
         await kube.apply(secrets, { ...secret, metadata: { ...secret.metadata, annotations } });
       }
-      await kube.update(sites, ref, () => ({
-        metadata: { annotations: { [requestAnnotation]: new Date().toISOString() } },
-      }));
+      await wake();
     },
   };
 }
@@ -128,7 +140,8 @@ async function inspect(
 
 async function holdsMember(session: Session): Promise<boolean> {
   const { hasKubeletConf, marks } = await readFacts(session);
-  return hasKubeletConf || marks.includes('joined') || (await session.attempt(`[ -d ${ETCD_DATA}/member ]`)).code === 0;
+  const hasBegun = `[ -d ${ETCD_DATA}/member ] || [ -d ${jobFolder('member-1')} ]`;
+  return hasKubeletConf || marks.includes('joined') || (await session.attempt(hasBegun)).code === 0;
 }
 
 function stillInUse(machine: SiteMachine): Error {
