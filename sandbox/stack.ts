@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { blocked } from '../api/problem.js';
 import { applyManifests, Kube, parseManifests } from '../clients/kubernetes/index.js';
 import { crdsText } from '../starters/crds.js';
+import { SIMULATED_LOGIN, startBmc, type SimulatedBmc } from './bmc/index.js';
 import { pathWithHelm } from './helm.js';
 import { IbmCloudSimulator } from './ibmcloud/index.js';
 import { startSandbox, type Sandbox, type SandboxOptions } from './index.js';
@@ -15,12 +16,17 @@ import { logTail, startServer } from './process.js';
 
 export const cliPath = fileURLToPath(new URL('../starters/cli/main.js', import.meta.url));
 
+/** A sandbox that is kept finds the same machine again. */
+const SIMULATED_UUID = '51a71a7e-d000-4000-8000-000000000001';
+
 /** The sandbox with slipway's CRDs and a worker for every lifecycle. */
 export interface Stack extends Omit<Sandbox, 'env'> {
   env: Sandbox['env'] & Record<string, string>;
   workerLog: string;
   /** What the worker takes for IBM Cloud. */
   ibmCloud: IbmCloudSimulator;
+  /** With one simulated machine, which is off at first. */
+  bmc: SimulatedBmc;
   /** Resolves when `stop` aborts, and rejects if the worker dies first. */
   stopped: Promise<void>;
   /** Has something else stopped along with the stack. */
@@ -43,7 +49,10 @@ export async function withStack(
     await installCrds(sandbox.env);
     const ibmCloud = await IbmCloudSimulator.start();
     stops.unshift(() => ibmCloud.stop());
-    const env: Stack['env'] = { ...sandbox.env };
+    const port = await rememberedPort(sandbox.dir, 'bmc');
+    const bmc = await startBmc({ ...SIMULATED_LOGIN, uuid: SIMULATED_UUID, port });
+    stops.unshift(() => bmc.stop());
+    const env: Stack['env'] = { ...sandbox.env, SLIPWAY_SIMULATED_BMC: bmc.address };
     const workerLog = join(sandbox.dir, 'worker.log');
     const worker = await retryOnPortRace(async () => {
       const health = `${LOOPBACK}:${await rememberedPort(sandbox.dir, 'health')}`;
@@ -71,7 +80,7 @@ export async function withStack(
     });
     const stopped = Promise.race([aborted, died]);
     await Promise.race([
-      body({ ...sandbox, env, workerLog, ibmCloud, stopped, onStop: (stop) => void stops.unshift(stop) }),
+      body({ ...sandbox, env, workerLog, ibmCloud, bmc, stopped, onStop: (stop) => void stops.unshift(stop) }),
       stopped,
     ]);
   } finally {

@@ -1,6 +1,7 @@
 /** Reaching a machine's BMC without harm: the right certificate, the right machine, and no locked account. */
 import { keyOf, secrets, type ObjectRef } from '../../api/kubernetes.js';
 import { blocked, isProblem, waiting } from '../../api/problem.js';
+import type { PowerRecord } from '../../api/site/power.js';
 import { secretValue, type Kube } from '../../clients/kubernetes/index.js';
 import {
   findSystem,
@@ -20,23 +21,11 @@ export interface BmcLogin {
   revision: string;
 }
 
-export interface PowerOperation {
-  id: string;
-  /** Each of the first two is recorded before its request is sent. */
-  phase: 'SwitchingOff' | 'SwitchingOn' | 'SwitchedOff' | 'SwitchedOn' | 'FoundOn';
-  since: string;
-}
-
-/** All that must outlive a worker. Plain JSON, with no secret. */
-export interface PowerRecord {
-  certificate?: { origin: string; fingerprint: string };
-  refusedLogin?: { origin: string; revision: string };
-  operation?: PowerOperation;
-}
-
 export interface Bmc {
   address: string;
   login: BmcLogin;
+  /** SHA-256, of the certificate that a person has compared. It wins over the first one seen. */
+  fingerprint?: string;
   /** What `record` was given last. */
   recorded: PowerRecord;
   /**
@@ -78,6 +67,7 @@ export async function visit<T>(bmc: Bmc, work: (visit: Visit) => Promise<T>): Pr
   }
   async function trust(): Promise<Trust> {
     if (login.ca) return { ca: login.ca };
+    if (bmc.fingerprint) return { fingerprint: bmc.fingerprint };
     if (origin.startsWith('http:')) return 'none';
     if (recorded.certificate?.origin === origin) return recorded.certificate;
     const certificate = { origin, fingerprint: await readFingerprint({ origin, signal }) };

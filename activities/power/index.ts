@@ -1,5 +1,6 @@
-export { readBmcLogin, type Bmc, type BmcLogin, type PowerOperation, type PowerRecord } from './bmc.js';
+export { readBmcLogin, type Bmc, type BmcLogin } from './bmc.js';
 export {
+  checkSwitch,
   identifyMachine,
   powerCycle,
   powerOff,

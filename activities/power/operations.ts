@@ -1,8 +1,9 @@
 /** Each function may be killed at any point and called again with the same `id`: the machine is switched once. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { blocked, waiting, type Problem } from '../../api/problem.js';
+import { isUnderWay, type PowerOperation } from '../../api/site/power.js';
 import type { NetworkBoot, PowerState } from '../../clients/redfish/index.js';
-import { checkUuid, visit, type Bmc, type PowerOperation, type Visit } from './bmc.js';
+import { checkUuid, visit, type Bmc, type Visit } from './bmc.js';
 
 export interface PowerRequest {
   /** Names one wish. A new one starts anew; the same one goes on, or returns at once if it is done. */
@@ -34,6 +35,14 @@ export function identifyMachine(bmc: Bmc): Promise<MachineFacts> {
 
 export function readPower(bmc: Bmc): Promise<PowerState> {
   return visit(bmc, ({ system }) => system.power());
+}
+
+/** Proves the login, the machine and its boot source. Writes nothing to the BMC. */
+export function checkSwitch(bmc: Bmc, request: PowerRequest): Promise<void> {
+  return visit(bmc, async (reached) => {
+    checkUuid(reached, request.uuid);
+    new PowerSwitch(bmc, reached, request, undefined).checkBoot();
+  });
 }
 
 /** Sets the network boot and switches on. A machine that is on is left alone, which `FoundOn` tells. */
@@ -68,7 +77,7 @@ async function operate(
   work: (machine: PowerSwitch) => Promise<PowerOperation>,
 ): Promise<PowerOperation> {
   const begun = bmc.recorded.operation?.id === request.id ? bmc.recorded.operation : undefined;
-  if (begun && begun.phase !== 'SwitchingOff' && begun.phase !== 'SwitchingOn') return begun;
+  if (begun && !isUnderWay(begun)) return begun;
   return visit(bmc, (reached) => {
     checkUuid(reached, request.uuid);
     return work(new PowerSwitch(bmc, reached, request, begun));
@@ -136,7 +145,7 @@ class PowerSwitch {
     if (boot === 'disk' || (await system.willBoot(boot))) return this.#sendOn();
     if (await this.#poll(['On'], Date.parse(this.#operation?.since ?? '') + switchMs)) return this.enter('SwitchedOn');
     throw blocked('MachineWentOff', `The machine behind the BMC ${origin} has used its network boot, and is off`, {
-      fix: "Read the BMC's log, then ask for the power again.",
+      fix: "Read the BMC's log, then run `slipway power` for this machine, and `slipway sync`.",
     });
   }
 

@@ -9,12 +9,13 @@ import {
   type KubeObject,
   type ObjectRef,
 } from '../../api/kubernetes.js';
-import { blocked, isProblem, waiting } from '../../api/problem.js';
-import { serverBootConfigurations, servers, type Server } from '../../api/pxe/index.js';
+import { blocked, isProblem, Problem, waiting } from '../../api/problem.js';
+import { serverBootConfigurations, serverClaims, servers, type Server } from '../../api/pxe/index.js';
 import { siteLabel, sites, type Machine, type Site } from '../../api/site/index.js';
 import { hostsOf, machinesOf, poolOf } from '../../api/site/pools.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { parseReference } from '../../clients/oci/index.js';
+import { parseBmcAddress } from '../../clients/redfish/index.js';
 import { checkKubeadm } from '../control-plane/settings.js';
 import { checkAddons, readConfigMap } from '../addons/index.js';
 import { hostSpecOf, whereIs } from './machine/state.js';
@@ -28,6 +29,10 @@ const notBegun: (string | undefined)[] = [
   'ControlPlanePending',
   'BootPending',
   'RolloutHalted',
+  'ClaimPending',
+  'PoweredOn',
+  'ScriptFetched',
+  'IgnitionFetched',
 ];
 
 /** Behind two bastions, one private address is two hosts. */
@@ -79,6 +84,10 @@ export async function checkSite(
 
   const booted = (site.spec.machines ?? []).filter(({ boot }) => boot);
   if (booted.length === 0) return;
+  if (booted.some(({ boot }) => boot?.claim) && !(await kube.findKind(serverClaims.apiVersion, serverClaims.kind)))
+    throw waiting('KindNotServed', 'boot.claim needs the CRD of ServerClaims, which is not installed', {
+      fix: 'Install metal-operator, or give the machines a bmc.',
+    });
   const known = new Map((await kube.list(servers)).map((server) => [server.metadata.name, server]));
   const ours = labelOf(refOfSite(site));
   const configurations = await everywhere(serverBootConfigurations);
@@ -94,29 +103,35 @@ export async function checkSite(
         .map(({ metadata, spec }) => [spec?.serverRef?.name, `ServerBootConfiguration ${keyOf(metadata)}`]),
     );
   const [byUs, byOthers] = [taken(true), taken(false)];
-  for (const { name, boot } of booted) {
-    const server = known.get(boot?.server ?? '');
-    if (!server && isComing(servers, { name: boot?.server ?? '' })) continue;
+  for (const { name, boot, bmc } of booted) {
+    if (!boot?.server) continue;
+    const server = known.get(boot.server);
+    if (!server && isComing(servers, { name: boot.server })) continue;
     if (!server)
-      throw waiting('ServerMissing', `The Server ${boot?.server} of machine ${name} does not exist`, {
+      throw waiting('ServerMissing', `The Server ${boot.server} of machine ${name} does not exist`, {
         fix: 'Create it, or correct the name.',
       });
-    const holder =
-      byOthers.get(boot?.server) ?? claimOn(server, keyOf(refOfPart({ site: refOfSite(site), part: name })));
-    if (holder && !byUs.has(boot?.server)) {
-      throw blocked('ServerClaimed', `The Server ${boot?.server} of machine ${name} is claimed by ${holder}`, {
+    if (bmc && (server.spec?.bmcRef ?? server.spec?.bmc))
+      throw blocked('ServerManaged', `metal-operator switches the Server ${boot.server} of machine ${name}`, {
+        fix: 'Write boot.claim: true in place of bmc.',
+      });
+    const own = keyOf(refOfPart({ site: refOfSite(site), part: name }));
+    const holders = [byOthers.get(boot.server), claimOn(server, own, boot.claim)];
+    // metal-operator names the configuration of our claim as the claim.
+    const holder = holders.find((each) => each && !(boot.claim && each.endsWith(` ${own}`)));
+    if (holder && !byUs.has(boot.server)) {
+      throw blocked('ServerClaimed', `The Server ${boot.server} of machine ${name} is claimed by ${holder}`, {
         fix: 'Choose another Server, or release that one and run `slipway sync`.',
       });
     }
   }
 }
 
-function claimOn({ spec }: Server, ourConfiguration: string): string | undefined {
-  const { serverClaimRef, bootConfigurationRef } = (spec ?? {}) as NonNullable<Server['spec']> & {
-    serverClaimRef?: { namespace: string; name: string };
-  };
+/** A claim waits for the end of a discovery boot by itself. */
+function claimOn({ spec = {} }: Server, ourConfiguration: string, isClaimed = false): string | undefined {
+  const { serverClaimRef, bootConfigurationRef } = spec;
   if (serverClaimRef) return `ServerClaim ${keyOf(serverClaimRef)}`;
-  return bootConfigurationRef && keyOf(bootConfigurationRef) !== ourConfiguration
+  return !isClaimed && bootConfigurationRef && keyOf(bootConfigurationRef) !== ourConfiguration
     ? `ServerBootConfiguration ${keyOf(bootConfigurationRef)}`
     : undefined;
 }
@@ -128,7 +143,8 @@ export function checkSpec(site: Site): void {
   const aspects: Record<string, (machine: Machine) => string[]> = {
     'SSH address': (machine) => [addressOf(machine)],
     'node address': ({ ssh, internalAddress }) => (internalAddress ?? ssh.address).toLowerCase().split(/\s*,\s*/),
-    Server: ({ boot }) => (boot ? [boot.server] : []),
+    Server: ({ boot }) => (boot?.server ? [boot.server] : []),
+    BMC: bmcOf,
   };
   for (const [aspect, valuesOf] of Object.entries(aspects)) {
     const holders = new Map<string, string>();
@@ -158,6 +174,15 @@ export function checkSpec(site: Site): void {
   }
   for (const image of new Set([...catalogs, ...machines.flatMap(({ boot }) => boot ?? [])].map((each) => each.image)))
     parseReference(image);
+}
+
+function bmcOf({ name, bmc }: Machine): string[] {
+  try {
+    return bmc ? [Object.values(parseBmcAddress(bmc.address)).join('')] : [];
+  } catch (error) {
+    if (!isProblem(error)) throw error;
+    throw new Problem({ ...error.facts, message: `Machine ${name}: ${error.facts.message}` });
+  }
 }
 
 function checkEntry({ spec }: Site, machine: Machine): void {

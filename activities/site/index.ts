@@ -3,7 +3,7 @@ import { configMaps, refOf, type Kind, type KubeObject } from '../../api/kuberne
 import type { HostNeeds, NodeHealth } from '../../api/node/index.js';
 import { outcomeOf } from '../../api/outcome.js';
 import { fault, isProblem, Problem, type ProblemFacts } from '../../api/problem.js';
-import { serverBootConfigurations } from '../../api/pxe/index.js';
+import { serverBootConfigurations, servers } from '../../api/pxe/index.js';
 import type { RunRequest } from '../../api/runs.js';
 import { sites, type Round, type RoundEnd, type SeenSite } from '../../api/site/index.js';
 import { siteMachines, type SeenMachine } from '../../api/site/machine.js';
@@ -34,6 +34,7 @@ import {
   recordStatus,
   seenSite,
 } from './object.js';
+import { powerSteps } from './power/steps.js';
 import { hasChanged, rollOut, type RoundStep } from './rollout.js';
 
 export { siteTenantSource } from './control-plane.js';
@@ -134,6 +135,7 @@ export function createSiteActivities(dependencies: SiteDependencies) {
     },
 
     ...controlPlaneSteps(on),
+    ...powerSteps(on),
     awaitHost: (seen: SeenMachine, context: StepContext): Promise<void> => awaitHost(on(seen, context)),
     awaitBlankHost: (seen: SeenMachine, context: StepContext): Promise<void> => awaitBlankHost(on(seen, context)),
     checkMachine: (seen: SeenMachine, context: StepContext): Promise<HostNeeds | undefined> =>
@@ -145,7 +147,7 @@ export function createSiteActivities(dependencies: SiteDependencies) {
       uncordonNode(on(seen, context), false),
     undoDrain: (seen: SeenMachine, context: StepContext): Promise<NodeHealth> => uncordonNode(on(seen, context), true),
 
-    /** What a garbage collector would do. The machines go on running. */
+    /** What a garbage collector would do. The machines go on running, and so their claims stay. */
     async forgetSite(ref: NamespacedRef, { signal }: StepContext): Promise<void> {
       const kube = management.within(signal);
       const list = async (kind: Kind): Promise<{ kind: Kind; object: KubeObject }[]> => {
@@ -155,7 +157,7 @@ export function createSiteActivities(dependencies: SiteDependencies) {
         });
         return objects.map((object) => ({ kind, object }));
       };
-      const made = await Promise.all([serverBootConfigurations, siteMachines, configMaps].map(list));
+      const made = await Promise.all([serverBootConfigurations, servers, siteMachines, configMaps].map(list));
       const site = await kube.get(sites, ref);
       if (site && !site.metadata.deletionTimestamp) throw fault('Superseded', 'The Site has been made anew');
       await forEachAtOnce(made.flat(), 8, ({ kind, object }) =>

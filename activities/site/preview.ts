@@ -4,6 +4,7 @@ import { nodeAddresses } from '../../api/node/host.js';
 import { explain, isProblem, type ProblemFacts } from '../../api/problem.js';
 import { addonName } from '../../api/site/addons.js';
 import type { Site } from '../../api/site/index.js';
+import { hasPower } from '../../api/site/power.js';
 import { tenantControlPlanes } from '../../api/tenant/kamaji.js';
 import type { Kube } from '../../clients/kubernetes/index.js';
 import { Downloads } from '../addons/index.js';
@@ -103,7 +104,9 @@ export function previewMachines(site: SiteView): string[] {
   return planSite(site).machines.flatMap((plan) => {
     const boot = plan.wanted?.boot;
     const isNew = boot && boot.image !== plan.machine?.status?.bootImage;
-    const offer = isNew ? `offer ${boot.image} to Server ${boot.server} at its next boot` : undefined;
+    const offer = isNew
+      ? `offer ${boot.image} to ${boot.server ? `Server ${boot.server}` : 'it'} at its next boot`
+      : undefined;
     // An automatic upgrade lets a reboot that was asked for go first, and a member's kubelet follows its API server.
     const isFollowed =
       plan.due?.type === 'Configure'
@@ -120,8 +123,10 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
   if (plan.progress === 'failed') return 'leave it failed, until `slipway sync`';
   const version = site.cluster?.kubernetesVersion ?? site.site.spec.kubernetesVersion ?? "the control plane's version";
   switch (due?.type) {
+    case 'PowerOn':
+      return 'switch it on, if it is off';
     case 'Join':
-      return firstStep(plan, site);
+      return `${wanted && hasPower(wanted) ? 'switch it on if it is off, and ' : ''}${firstStep(plan, site)}`;
     case 'Recover':
       return 'provision it again, if it has come back blank';
     case 'Upgrade': {
@@ -134,10 +139,11 @@ function lineOf(plan: MachinePlan, site: SiteView): string | undefined {
     case 'Renew':
       return 'renew its certificates, and restart its control plane';
     case 'Reboot':
-      return 'drain and reboot';
+      return wanted?.boot && hasPower(wanted) ? 'drain, power-cycle and provision it again' : 'drain and reboot';
     case 'Replace':
       return `${due.abandon ? 'delete its Node' : 'drain, reset'} and provision ${wanted?.ssh.address}`;
     case 'Remove':
+      if (machine?.spec.machine.boot?.claim) return 'remove, and delete its claim, which switches it off';
       return machine?.status?.host && !due.abandon ? 'drain and remove' : 'remove, without touching its host';
     case undefined:
   }

@@ -7,7 +7,7 @@ import { isMember, siteLabel, type Round, type RoundEnd, type Site } from '../..
 import { machineAnnotations, siteMachines, type SiteMachine } from '../../api/site/machine.js';
 import { forEachAtOnce } from '../../clients/concurrency.js';
 import { hasStatus, type Kube } from '../../clients/kubernetes/index.js';
-import { keepBootConfigurations } from './boot.js';
+import { keepBootConfigurations, releaseServer } from './boot.js';
 import { withClusterOf } from './control-plane.js';
 import { keepLabels, labelPatch } from './machine/labels.js';
 import { isOwnNode } from './machine/node.js';
@@ -121,6 +121,7 @@ async function carryOut(step: RoundStep, site: Site, { machines }: Plan): Promis
 async function write({ kube, runs }: RoundStep, site: Site, plan: MachinePlan): Promise<boolean> {
   const { machine, name } = plan;
   if (machine && plan.progress === 'removed') {
+    await releaseServer(kube, refOfSite(site), machine.spec.machine);
     await kube.delete(siteMachines, machine.metadata, { uid: machine.metadata.uid });
     return false;
   }

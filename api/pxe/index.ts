@@ -9,9 +9,20 @@ const metal = 'metal.ironcore.dev/v1alpha1';
 const boot = 'boot.ironcore.dev/v1alpha1';
 
 export interface Server extends KubeObject {
-  spec?: { systemUUID?: string; bootConfigurationRef?: NamespacedRef; maintenanceBootConfigurationRef?: NamespacedRef };
+  spec?: {
+    systemUUID?: string;
+    bootConfigurationRef?: NamespacedRef;
+    maintenanceBootConfigurationRef?: NamespacedRef;
+    serverClaimRef?: NamespacedRef;
+    /** One of these two is there if metal-operator switches the machine. */
+    bmcRef?: object;
+    bmc?: object;
+    unclaimable?: boolean;
+    taints?: { key: string }[];
+  };
   status?: {
     state?: string;
+    powerState?: string;
     networkInterfaces?: { macAddress?: string; ip?: string; ips?: string[] }[];
     processors?: { instructionSet?: string }[];
   };
@@ -28,6 +39,10 @@ export interface BootStatus {
 export interface ServerBootConfiguration extends KubeObject {
   spec?: { serverRef?: { name?: string }; image?: string; ignitionSecretRef?: { name?: string } };
   status?: BootStatus;
+}
+
+export interface ServerClaim extends KubeObject {
+  spec: NonNullable<ServerBootConfiguration['spec']> & { power: 'On' | 'Off' };
 }
 
 export interface BootConfigSpec {
@@ -53,6 +68,12 @@ export const serverBootConfigurations: Kind<ServerBootConfiguration> = {
   apiVersion: metal,
   kind: 'ServerBootConfiguration',
   plural: 'serverbootconfigurations',
+  namespaced: true,
+};
+export const serverClaims: Kind<ServerClaim> = {
+  apiVersion: metal,
+  kind: 'ServerClaim',
+  plural: 'serverclaims',
   namespaced: true,
 };
 export const ipxeBootConfigs: Kind<BootConfig> = {
@@ -159,6 +180,8 @@ export interface BootConfiguration extends Seen {
   adoptable: Layers;
   /** False when `known` has all that is needed. */
   needsResolving: boolean;
+  /** The step that read it has published it too. */
+  isPublished?: boolean;
 }
 
 /** Boot configs that belong to no ServerBootConfiguration. */

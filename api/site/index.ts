@@ -42,7 +42,9 @@ export interface Machine {
   taints?: Taint[];
   /** The Node's IP, if it is not the SSH address. */
   internalAddress?: string;
-  boot?: { server: string; image: string; ignitionSecret?: string };
+  /** Without `server`, one is made from the BMC's UUID. With `claim`, metal-operator switches the machine. */
+  boot?: { server?: string; image: string; ignitionSecret?: string; claim?: boolean };
+  bmc?: { address: string; secret: string; fingerprint?: string };
 }
 
 /** Of the control plane that the Site builds. */

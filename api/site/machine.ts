@@ -7,13 +7,16 @@ import type { Taint } from '../node/objects.js';
 import type { Outcome } from '../outcome.js';
 import type { ProblemFacts } from '../problem.js';
 import type { ControlPlane, HostSettings, Machine, MachinePhase } from './index.js';
+import type { MachinePower } from './power.js';
 
 /**
  * - `Recover` joins a machine again that runs from memory, if it has come back blank.
  * - `Configure` brings a member's etcd, API server and controllers to the Site's version and configuration.
  * - `Renew` renews a member's certificates.
+ * - `PowerOn` is all that a Site without a control plane does to a machine.
  */
-export type OperationType = 'Join' | 'Recover' | 'Upgrade' | 'Reboot' | 'Replace' | 'Remove' | 'Configure' | 'Renew';
+export type OperationType =
+  'PowerOn' | 'Join' | 'Recover' | 'Upgrade' | 'Reboot' | 'Replace' | 'Remove' | 'Configure' | 'Renew';
 
 export interface Operation {
   type: OperationType;
@@ -42,6 +45,7 @@ export interface SiteMachineSpec {
   hosts?: HostSettings;
   /** A hash of all in `hosts` that shows on a host, with the Secrets and ConfigMaps that it names. */
   hostsRevision?: string;
+  /** Empty while the Site has no control plane. */
   kubernetesVersion: string;
   /** The way into the cluster. For a control-plane machine, all of the Site's settings. */
   controlPlane: ControlPlane;
@@ -96,6 +100,7 @@ export interface SiteMachineStatus {
   /** The paths of the files and programs that the last check found otherwise than slipway left them. */
   changedByHand?: string[];
   member?: MemberStatus;
+  power?: MachinePower;
   savedNode?: SavedNode;
   /** The drain under way, with the UIDs of the pods that it found. */
   drain?: { since: string; pods?: string[] };
@@ -150,6 +155,8 @@ export interface SeenMachine extends SeenHost {
   role?: 'worker' | 'control-plane';
   /** A reboot leaves it blank. */
   runsFromMemory: boolean;
+  /** It has a BMC or a claim. */
+  hasPower?: boolean;
   /** Those that have commands. */
   hooks?: HookName[];
   turn: boolean;

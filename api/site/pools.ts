@@ -59,8 +59,8 @@ export function configMapsIn({ files = [] }: HostSettings = {}): string[] {
   return files.flatMap(({ configMap }) => configMap?.name ?? []);
 }
 
-export function loginSecretsOf({ ssh }: Machine): string[] {
-  return [ssh.secret, ssh.bastion?.secret].filter((name) => name !== undefined);
+export function loginSecretsOf({ ssh, bmc }: Machine): string[] {
+  return [ssh.secret, ssh.bastion?.secret, bmc?.secret].filter((name) => name !== undefined);
 }
 
 /** A Node has at most one taint of each. */

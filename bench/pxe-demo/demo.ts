@@ -1,4 +1,4 @@
-/** `npm run demo:pxe`: a diskless machine boots from a registry image and joins, and does so again after a power cut. */
+/** `npm run demo:pxe`: a diskless machine is switched on, boots from a registry image and joins; again after a power cut. */
 import { expect, onTestFinished, test } from 'vitest';
 import { nodes } from '../../api/node/objects.js';
 import { joinsOf } from '../../test/site/lab.js';
@@ -15,7 +15,7 @@ const PATIENCE_MS = 1_500_000;
 
 const secondsSince = (start: number) => Math.round((performance.now() - start) / 1000);
 
-test('a machine boots from the network and becomes a Node, twice', async () => {
+test('a machine that is off boots from the network and becomes a Node, twice', async () => {
   const obstacles = [
     whyNoHosts(),
     !hasQemu && NO_QEMU,
@@ -42,49 +42,53 @@ test('a machine boots from the network and becomes a Node, twice', async () => {
     expect(await look()).toMatchObject({ reason });
   }
 
-  /** From power-on to a Ready Node. Nothing here tells slipway that the machine is on. */
+  /** From power-on to a Ready Node. */
   async function life() {
-    console.log('*** Power on');
-    const start = performance.now();
-    const machine = await rack.powerOn();
-    const sshSec = secondsSince(start);
-    console.log(`*** It answers on SSH after ${sshSec} s`);
     await followUntil('NodeReady');
-    const readySec = secondsSince(start);
+    const readySec = secondsSince(rack.startedAt());
     console.log(`*** The Site finds its Node Ready after ${readySec} s`);
 
     const node = (await rack.cluster.get(nodes, { name: MACHINE }))!;
     const bootId = await rack.sh('cat /proc/sys/kernel/random/boot_id');
-    expect(machine.console()).toContain('iPXE');
+    expect(rack.console()).toContain('iPXE');
     expect(node.status?.conditions).toContainEqual(expect.objectContaining({ type: 'Ready', status: 'True' }));
     expect(node.status?.nodeInfo?.bootID).toBe(bootId);
     expect(await joinsOf(rack)).toBe(1);
     await site.until('Ready', PATIENCE_MS);
-    return { machine, sshSec, readySec, bootId, uid: node.metadata.uid };
+    return { readySec, bootId, uid: node.metadata.uid };
   }
 
   console.log('\n$ slipway apply -f site.yaml');
+  expect(rack.power.on).toBe(false);
+  const applied = performance.now();
   const apply = spawnCli(['apply', '-f', '-', '--timeout', '30m'], rack.stack.env, rack.file);
   onTestFinished(() => void apply.child.kill());
   for (const stream of [apply.child.stdout, apply.child.stderr]) stream.pipe(process.stdout);
-  await followUntil('HostNotAnswering');
   const first = await life();
   expect((await apply.ended).code).toBe(0);
+  const applySec = secondsSince(applied);
+  console.log(`*** slipway apply has ended after ${applySec} s`);
+  expect(rack.power.starts).toEqual(['Pxe']);
   await rack.sh('touch /root/first-life; sync');
 
   console.log('\n*** Power cut');
-  await first.machine.powerOff();
+  await rack.power.reset('ForceOff');
   const cut = performance.now();
   await followUntil('HostDown');
   const noticedSec = secondsSince(cut);
+  console.log(`\n$ slipway power ${site.id} ${MACHINE} on`);
+  expect(await site.cli('power', MACHINE, 'on')).toMatchObject({ code: 0 });
   const second = await life();
+  expect(rack.power.starts).toEqual(['Pxe', 'Pxe']);
   expect(second.bootId).not.toBe(first.bootId);
   expect(second.uid).not.toBe(first.uid);
   expect(await rack.sh('ls /root')).toBe('');
   const recorded = await rack.stack.everythingRecorded();
   expect(rack.secrets.filter((secret) => recorded.includes(secret))).toHaveLength(0);
 
-  console.log(`\nThe Site noticed the power cut after ${noticedSec} s. Seconds from power-on:`);
-  const row = ({ sshSec, readySec, uid }: typeof first) => ({ SSH: sshSec, 'Ready Node': readySec, 'Node UID': uid });
+  console.log(
+    `\nslipway apply took ${applySec} s. The Site noticed the power cut after ${noticedSec} s. Seconds from power-on:`,
+  );
+  const row = ({ readySec, uid }: typeof first) => ({ 'Ready Node': readySec, 'Node UID': uid });
   console.table({ 'first boot': row(first), 'after the power cut': row(second) });
 });

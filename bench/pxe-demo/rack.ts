@@ -1,14 +1,16 @@
-/** One diskless QEMU machine, the registry that holds its system, a bare API server to join, and the Site that says so. */
+/** One diskless QEMU machine behind a SIMULATED BMC, the registry that holds its system, a bare API server, and a Site. */
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { withSession } from '../../clients/ssh/session.js';
 import { toYaml } from '../../clients/yaml.js';
+import { startBmc } from '../../sandbox/bmc/index.js';
 import { freePort } from '../../sandbox/ports.js';
 import { crdsText } from '../../starters/crds.js';
-import { server, uuidOf } from '../../test/pxe/site.js';
+import { certificates, PASSWORD } from '../../test/power/rack.js';
+import { uuidOf } from '../../test/pxe/site.js';
 import { GUEST_REGISTRY, networkPod, startSiteLab } from '../../test/site/lab.js';
 import { fileOf, ref, secret, siteManifest } from '../../test/site/sites.js';
-import { awaitSsh, makeKey } from '../../test/support/hosts/accounts.js';
+import { makeKey } from '../../test/support/hosts/accounts.js';
 import { ENDPOINT } from '../../test/support/hosts/index.js';
 import { buildLiveDebian, MACHINE_ADDRESS } from '../../test/support/qemu/live-debian.js';
 import { powerOn, SERVICE_URL } from '../../test/support/qemu/machine.js';
@@ -16,7 +18,6 @@ import { startDockerRegistry } from '../../test/support/registry.js';
 
 export const SITE = 'edge';
 export const MACHINE = 'worker-1';
-const SERVER = 'rack1-u12';
 
 const portOf = (address: string) => Number(address.split(':').at(-1));
 
@@ -34,7 +35,6 @@ export async function startRack() {
   const { stack, lab } = world;
   const { image } = await registry.pushImage('os/debian:live', { layers });
   await stack.apply(crdsText(['pxe']));
-  await stack.apply(server(SERVER));
   const { bootUrl } = await stack.startWorker('site,pxe', {
     args: ['--service-url', SERVICE_URL, '--allowed-registries', registry.host, '--site-check-interval', '30s'],
   });
@@ -46,23 +46,55 @@ export async function startRack() {
     '/root/.ssh/authorized_keys': `${publicKey}\n`,
     '/etc/ssh/ssh_host_ed25519_key': hostKey.privateKey,
   });
-  const boot = { server: SERVER, image, ignitionSecret: 'ignition' };
+  const boot = { image, ignitionSecret: 'ignition' };
   const login = { host: ssh.address, port: ssh.port, user: 'root', privateKey, hostKeys: [hostKey.publicKey] };
+
+  let machine: ReturnType<typeof powerOn> | undefined;
+  let startedAt = 0;
+  const simulated = await startBmc({
+    username: 'admin',
+    password: PASSWORD,
+    tls: certificates.selfSigned,
+    uuid: uuidOf(MACHINE),
+    onStart({ uuid, source }) {
+      console.log(`*** The simulated BMC starts the machine from ${source}`);
+      startedAt = performance.now();
+      // It has no disk.
+      if (source !== 'Pxe') return;
+      machine = powerOn({
+        uuid,
+        bootUrl,
+        memoryMb: 3072,
+        forwards: { [ssh.port]: 22 },
+        services: { [portOf(ENDPOINT)]: lab.controlPlane.port, [portOf(GUEST_REGISTRY)]: portOf(world.registry.host) },
+        timeoutMs: 3_600_000,
+      });
+    },
+    onStop: () => machine?.powerOff(),
+  });
+  onTestFinished(async () => {
+    await Promise.all([machine?.powerOff(), simulated.stop()]);
+  });
+  const bmc = { address: simulated.address, secret: 'bmc' };
 
   return {
     stack,
+    power: simulated.machine,
+    startedAt: () => startedAt,
+    console: () => machine?.console() ?? '',
     cluster: world.cluster,
-    /** A line from the secret part of each private key. */
-    secrets: [privateKey, hostKey.privateKey].map((key) => key.split('\n')[4]!),
+    /** The BMC's password, and a line from the secret part of each private key. */
+    secrets: [PASSWORD, ...[privateKey, hostKey.privateKey].map((key) => key.split('\n')[4]!)],
     file: fileOf(
       secret('admin', { value: lab.controlPlane.kubeconfig }),
       secret('ssh', { privateKey, knownHosts: hostKey.publicKey }),
+      secret('bmc', { username: 'admin', password: PASSWORD }),
       secret('ignition', { format: 'fcos', ignition }),
       { apiVersion: 'v1', kind: 'ConfigMap', metadata: ref('network'), data: { pod: fileOf(networkPod(MACHINE)) } },
       siteManifest(SITE, {
         controlPlane: { kubeconfigSecret: { name: 'admin' }, endpoint: ENDPOINT },
         hosts: world.spec.hosts,
-        machines: [{ name: MACHINE, boot, ssh, internalAddress: MACHINE_ADDRESS }],
+        machines: [{ name: MACHINE, bmc, boot, ssh, internalAddress: MACHINE_ADDRESS }],
         manifests: [{ configMap: 'network' }],
       }),
     ),
@@ -70,24 +102,5 @@ export async function startRack() {
       withSession({ ...login, timeoutMs: 120_000 }, new AbortController().signal, (session) =>
         session.run('look at the machine', script),
       ),
-
-    /** Resolves once the machine answers on SSH. */
-    async powerOn() {
-      const machine = powerOn({
-        uuid: uuidOf(SERVER),
-        bootUrl,
-        memoryMb: 3072,
-        forwards: { [ssh.port]: 22 },
-        services: { [portOf(ENDPOINT)]: lab.controlPlane.port, [portOf(GUEST_REGISTRY)]: portOf(world.registry.host) },
-        timeoutMs: 3_600_000,
-      });
-      onTestFinished(() => machine.powerOff().then(() => undefined));
-      let isOn = true;
-      void machine.ended.then(() => (isOn = false));
-      await awaitSsh(ssh.address, ssh.port, () => isOn).catch((cause: unknown) => {
-        throw new Error(`The machine did not boot:\n${machine.console()}`, { cause });
-      });
-      return machine;
-    },
   };
 }

@@ -110,7 +110,7 @@ function checkPeer(socket: Socket, trust: Trust, origin: string): void {
   const shown = fingerprintOf(socket);
   if (digits(shown) === digits(trust.fingerprint)) return;
   throw waiting('BmcCertificateChanged', `The BMC ${origin} shows another certificate than the pinned one: ${shown}`, {
-    fix: 'If the BMC has a new certificate, compare its SHA-256 fingerprint and approve it, or give its CA as ca.crt.',
+    fix: 'If the BMC has a new certificate, compare its SHA-256 fingerprint and put it in bmc.fingerprint, or give its CA as ca.crt.',
   });
 }
 

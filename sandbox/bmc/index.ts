@@ -12,6 +12,9 @@ import { SimulatedService, type ServiceOptions } from './service.js';
 export { refusal, type Answer, type BmcFaults, type Call } from './faults.js';
 export { readMockup, simulatedResources, type Resources } from './resources.js';
 
+/** Of the sandbox's BMC. */
+export const SIMULATED_LOGIN = { username: 'admin', password: 'simulated' };
+
 export interface BmcOptions extends ServiceOptions {
   /** Default: plain HTTP. */
   tls?: { cert: string | Buffer; key: string | Buffer };

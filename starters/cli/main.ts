@@ -13,6 +13,7 @@ import { addJoinTokenCommand } from './join-token-command.js';
 import { addObjectCommands } from './object-commands.js';
 import { addOutputFlag, wantsData } from './output.js';
 import { addPowerVSCommands } from './powervs.js';
+import { addPowerCommand } from './power-command.js';
 import { addSiteCommands } from './site-commands.js';
 import { example, exitCodeOf, print, printJson, say, suspendWorkAtExit, untilStopped } from './terminal.js';
 import { addUpCommands } from './up-commands.js';
@@ -43,6 +44,7 @@ addCommands(program);
 addObjectCommands(program);
 addJoinTokenCommand(program);
 addSiteCommands(program);
+addPowerCommand(program);
 addPowerVSCommands(program);
 const questions = addCatalogCommands(program, async (given) => {
   const { ociOf } = await import('../../workers/context.js');

@@ -123,5 +123,6 @@ test('npm start -- --once shows every lifecycle and exits 0', async () => {
 
   expect(stdout).toMatch(/^lighthouse +lighthouse.v1.0.0, lighthouse.v1.1.0/m);
   expect(stdout).toMatch(/^{"defaultChannel":"stable",.*"name":"tugboat".*^1.0.0 +1.1.0 +replaces/ms);
+  expect(stdout).toMatch(/SIMULATED BMC.*^The machine's starts: Pxe$/ms);
   expect(stdout).toMatch(/The Temporal UI is at http:\/\/127.0.0.1:\d+\n$/);
 }, 600_000);

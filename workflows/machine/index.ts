@@ -15,6 +15,7 @@ import { upgradeMachine } from './upgrade.js';
 type Runbook = (run: MachineRun, machine: SeenMachine, provisioner: Provisioner) => Promise<NodeHealth | undefined>;
 
 const runbooks: Record<SeenMachine['operation'], Runbook> = {
+  PowerOn: (run, machine) => run.step('Switch the machine on', steps.switchOnAlone, machine),
   Join: joinMachine,
   Recover: recoverMachine,
   Upgrade: upgradeMachine,

@@ -10,6 +10,7 @@ export async function joinMachine(
   machine: SeenMachine,
   provisioner: Provisioner,
 ): Promise<NodeHealth> {
+  if (machine.hasPower) await run.step('Switch the machine on', steps.switchOn, machine);
   await run.step('Wait for the host', steps.awaitHost, machine);
   if (machine.role === 'control-plane') await provisionMember(run, machine, provisioner);
   else {

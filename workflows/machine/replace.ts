@@ -15,6 +15,7 @@ export async function replaceMachine(
   if (!machine.begun) {
     const needs = await run.step('Check the host', steps.checkMachine, machine);
     if (needs) await run.step('Fetch the programs', steps.fetchDownloads, { host: machine, needs });
+    if (machine.hasPower) await run.step('Check the power', steps.checkPower, machine);
     if (isMember) await run.step('Prove the quorum', steps.proveQuorum, machine);
     await run.step('Wait for its turn', steps.awaitTurn, machine);
     await run.step('Drain the Node', steps.drainNode, machine);
@@ -24,6 +25,7 @@ export async function replaceMachine(
     if (isMember) await run.step('Leave etcd', steps.leaveEtcd, machine);
     await run.step('Clean the host', steps.cleanHost, machine);
   }
+  if (machine.hasPower) await run.step('Cycle the power', steps.cyclePower, machine);
   await run.step('Wait for the host', steps.awaitHost, machine);
   await (isMember ? provisionMember(run, machine, provisioner) : provisioner.provision(run, machine));
   await run.step('Wait for the Node', steps.awaitNode, machine);

@@ -12,6 +12,7 @@ import { refuseUnfit } from '../../host/check.js';
 import { withBastionKey, withHost, type Ssh } from '../../host/connect.js';
 import { needsOf } from '../../host/install.js';
 import { claimedByAnother, readFacts, type HostFacts } from '../../host/record.js';
+import { bootStall } from '../power/progress.js';
 import { accessTo, trusting } from './access.js';
 import { saveNode, withOwnNode } from './node.js';
 import { changeStatus, currentMachine } from './record.js';
@@ -33,9 +34,11 @@ export async function awaitHost({ kube, seen, signal, ssh }: HostStep): Promise<
   const trust = (key: string, where: string): Promise<unknown> =>
     changeStatus(kube, seen, (live) => trusting(key, where, live));
   const login = await withBastionKey({ ssh, login: (await accessTo(kube, machine)).login, signal, trust });
-  const key = await ssh.scan({ ...login, timeoutMs: 4000 }, signal, login.hostKeys).catch((error: unknown) => {
-    throw isProblem(error, 'HostUnreachable') ? silenceOf(machine) : error;
+  const key = await ssh.scan({ ...login, timeoutMs: 4000 }, signal, login.hostKeys).catch(async (error: unknown) => {
+    throw isProblem(error, 'HostUnreachable') ? ((await bootStall(kube, machine)) ?? silenceOf(machine)) : error;
   });
+  if (machine.status?.power?.booting)
+    await changeStatus(kube, seen, ({ status }) => ({ power: { ...status?.power, booting: undefined } }));
 
   // Each machine keeps the bastion's key, so that it need not ask the others again.
   const [bastion, [bastionKey] = []] = [login.bastion && nameOfAddress(login.bastion), login.bastion?.hostKeys];
@@ -59,7 +62,7 @@ function silenceOf(machine: SiteMachine): Error {
   if (phaseOf(machine) === 'Rebooting')
     return waiting('Rebooting', `${message} yet`, { fix: "If this lasts, look at the host's console." });
   return waiting(machine.status?.host ? 'HostDown' : 'HostNotAnswering', message, {
-    fix: entry.boot ? `Power on the Server ${entry.boot.server}.` : 'Start the host, or correct its address.',
+    fix: entry.boot?.server ? `Power on the Server ${entry.boot.server}.` : 'Start the host, or correct its address.',
   });
 }
 

@@ -6,6 +6,7 @@ import { outcomeOf } from '../../../api/outcome.js';
 import type { ProblemFacts } from '../../../api/problem.js';
 import { isMember } from '../../../api/site/index.js';
 import type { SeenMachine, SiteMachine, SiteMachineStatus } from '../../../api/site/machine.js';
+import { hasPower } from '../../../api/site/power.js';
 import { idOf, type NamespacedRef } from '../../../api/targets.js';
 import type { Kube } from '../../../clients/kubernetes/index.js';
 import { kubeletVersionOf } from '../../host/kube-node.js';
@@ -139,6 +140,7 @@ function seeMachine(machine: SiteMachine, seen: SeenHost): SeenHost | SeenMachin
     phase: phaseOf(machine),
     role: machine.spec.controlPlane.kubeadm && (machine.spec.machine.role ?? 'worker'),
     runsFromMemory: machine.spec.machine.boot !== undefined,
+    hasPower: hasPower(machine.spec.machine) || undefined,
     hooks: Object.entries(machine.spec.hosts?.hooks ?? {}).flatMap(([name, commands]) =>
       commands.length > 0 ? (name as HookName) : [],
     ),

@@ -8,6 +8,7 @@ import {
   type SiteMachineSpec,
 } from '../../../api/site/machine.js';
 import { hostsOf, loginSecretsOf, poolOf } from '../../../api/site/pools.js';
+import { hasPower } from '../../../api/site/power.js';
 import { hashOf } from '../../../clients/hash.js';
 import { endpointOf } from '../../control-plane/settings.js';
 import { readinessOf } from '../../host/kube-node.js';
@@ -15,7 +16,7 @@ import { versionsIn, withoutLogins } from '../hosts.js';
 import { hasBegun, isCancellable, outcomeOfMachine, phaseOf } from '../machine/state.js';
 import { isTearingDown } from '../object.js';
 import { versionToJoin } from './versions.js';
-import { behindIn, needsUpgrade, revisionFor, type MachineView, type SiteView } from './view.js';
+import { behindIn, needsPowerCycle, needsUpgrade, revisionFor, type MachineView, type SiteView } from './view.js';
 
 export interface Due {
   type: OperationType;
@@ -59,12 +60,17 @@ export function dueOn(view: MachineView, site: SiteView): Due | undefined {
   if (!wanted) {
     if (request?.type === 'Remove') return { ...request, type: 'Remove' };
     const isBeingCleaned = phaseOf(machine) === 'Cleaning';
-    const needsNoApproval = !machine?.status?.host || isBeingCleaned || isTearingDown(site.site);
+    // The end of a claim switches its machine off.
+    const isInUse = machine?.status?.host ?? (machine?.spec.machine.boot?.claim && machine.status?.power?.settled);
+    const needsNoApproval = !isInUse || isBeingCleaned || isTearingDown(site.site);
     if (!needsNoApproval && !(rollout.prune && mayActUnasked)) return undefined;
     return { type: 'Remove', abandon: isBeingCleaned ? open?.abandon : undefined };
   }
   if (request?.type === 'Replace') return { ...request, type: 'Replace' };
-  if (open?.type === 'Join' || phaseOf(machine) === 'Pending') return controlPlane && { type: 'Join' };
+  if (open?.type === 'Join' || phaseOf(machine) === 'Pending') {
+    if (controlPlane) return { type: 'Join' };
+    return hasPower(wanted) && !machine?.status?.power?.settled ? { type: 'PowerOn' } : undefined;
+  }
 
   const isSilent = node === undefined ? open?.type === 'Recover' : !node || readinessOf(node) === 'Unknown';
   if (wanted.boot && isSilent && phaseOf(machine) === 'Running' && request?.type !== 'Reboot')
@@ -77,6 +83,8 @@ export function dueOn(view: MachineView, site: SiteView): Due | undefined {
   const isAutomatic = rollout.upgrade === 'Automatic' && mayActUnasked;
   if (request?.type !== 'Upgrade' && !(isAutomatic && needsUpgrade(view, site))) return undefined;
   const id = request?.type === 'Upgrade' ? request.id : undefined;
+  // It joins again, and so also gets the Site's version and hosts.
+  if (needsPowerCycle(view, site)) return { type: 'Reboot', id: id && `${id}.boot` };
   // Under an ID of its own, so that the request still stands for the kubelet.
   return behindIn(view, site).includes('controlPlane')
     ? { type: 'Configure', id: id && `${id}.control-plane` }
@@ -118,6 +126,7 @@ function basisFor(entry: Machine, view: SiteView, type?: OperationType): Omit<Si
   const { controlPlane = {}, machines = [] } = site.spec;
   const { kubeconfigSecret, tenantControlPlane, kubeadm, dialAddress } = controlPlane;
   const wanted = isUnfounded ? site.spec.kubernetesVersion : cluster?.kubernetesVersion;
+  if (type === 'PowerOn' && !wanted) return { site: site.metadata.name, kubernetesVersion: '', controlPlane: {} };
   if (hold || !wanted) return undefined;
   const kubernetesVersion =
     type === 'Upgrade' || type === 'Configure' ? wanted : (versionToJoin(entry, view) ?? wanted);

@@ -7,7 +7,7 @@ import { isTearingDown } from '../object.js';
 import { listOf } from '../rows.js';
 import { attemptOf, dueOn, followsEdits, isSame, openOperation, requestStands, specFor, type Due } from './due.js';
 import { lagging } from './versions.js';
-import { isDown, machinesIn, type MachineView, type SiteView } from './view.js';
+import { awaitedBoot, isDown, machinesIn, type MachineView, type SiteView } from './view.js';
 
 /**
  * - `idle`: there is nothing to do, or nothing until a person approves.
@@ -53,6 +53,8 @@ function carryOn(given: MachineView, site: SiteView): MachinePlan {
   const view = { ...given, request: requestStands(given, site) ? given.request : undefined };
   const { machine } = view;
   const due = dueOn(view, site);
+  // One that was only ever switched on has no host to clean, and no cluster to leave.
+  if (due?.type === 'Remove' && machine?.spec.kubernetesVersion === '') return { ...view, due, progress: 'removed' };
   const open = openOperation(machine);
   if (!machine || !open) return { ...view, due, progress: due ? 'queued' : 'idle' };
 
@@ -102,8 +104,10 @@ function admit(machines: MachinePlan[], site: SiteView): boolean {
     // It needs nothing of the Site or the cluster, which may be away for the very lack of it.
     if (plan.due?.type === 'Renew') return undefined;
     if (site.hold === 'Checks') return { reason: 'Queued', message: 'It waits until the Site has passed its checks' };
-    if (!mayStart(site)) return { reason: 'ControlPlanePending', message: 'It waits for the control plane' };
-    if (plan.due?.type === 'Join' && plan.boot && plan.boot.state !== 'Ready')
+    const isPowerOn = plan.due?.type === 'PowerOn';
+    if (!mayStart(site) && !isPowerOn)
+      return { reason: 'ControlPlanePending', message: 'It waits for the control plane' };
+    if ((plan.due?.type === 'Join' || isPowerOn) && awaitedBoot(plan))
       return { reason: 'BootPending', message: 'Its boot configuration is not Ready yet' };
     if (halted)
       return {
@@ -205,6 +209,7 @@ function admitted(
 }
 
 const doneTo = {
+  PowerOn: 'switched on',
   Join: 'provisioned',
   Recover: 'provisioned again',
   Upgrade: 'upgraded',

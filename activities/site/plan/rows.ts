@@ -4,11 +4,11 @@ import type { MachineRow } from '../../../api/site/index.js';
 import { stagedReason } from '../../../api/site/machine.js';
 import { idOf } from '../../../api/targets.js';
 import { complaintsOf, readinessOf } from '../../host/kube-node.js';
-import { outcomeOfMachine } from '../machine/state.js';
+import { outcomeOfMachine, phaseOf } from '../machine/state.js';
 import { refOfSite } from '../object.js';
 import { listOf, rowOf } from '../rows.js';
 import type { MachinePlan } from './planner.js';
-import { behindIn, versionOf, type SiteView } from './view.js';
+import { awaitedBoot, behindIn, versionOf, type SiteView } from './view.js';
 
 export function machineRows(plans: MachinePlan[], site: SiteView): MachineRow[] {
   const before = new Map(site.site.status?.machines?.map((row) => [row.name, row]));
@@ -36,21 +36,22 @@ function summaryOf(plan: MachinePlan, site: SiteView): Summary {
   if (plan.unreadable)
     return { state: 'Failed', reason: 'RecordUnreadable', message: plan.unreadable, fix: 'Mend it, or delete it.' };
   if (progress === 'removed') return { state: 'Deleting', reason: 'Removed', message: 'It has been removed' };
-  if (boot && boot.state !== 'Ready' && !machine) return bootRow(boot);
+  if (boot && awaitedBoot(plan) && !machine) return bootRow(boot);
   if (heldBy) return { state: 'Pending', ...heldBy };
   if (!plan.wanted && plan.due?.type !== 'Remove' && !(operation && progress === 'working')) {
     const fix = `Run \`slipway approve ${id}\` to drain and remove it, or put it back.`;
     return { state: 'Waiting', reason: 'ApprovalNeeded', message: 'It is no longer in the Site', fix };
   }
   // Without a control plane, a Site is its boot configurations.
-  if (!machine && boot && !operation) return boot;
+  if (phaseOf(machine) === 'Pending' && boot && !operation) return boot.state === 'Ready' ? boot : bootRow(boot);
   if (!operation) return inService(plan, site, id);
 
   const outcome = machine && outcomeOfMachine(machine);
   const isCurrent =
     progress !== 'working' || (outcome?.state === 'Working' && operation.id === machine?.spec.operation?.id);
   if (outcome && isCurrent && outcome.reason !== stagedReason) return outcome;
-  const what = operation.cancelled ? 'put back into service' : operation.type === 'Join' ? 'provisioned' : 'checked';
+  const first = operation.type === 'Join' ? 'provisioned' : operation.type === 'PowerOn' ? 'switched on' : 'checked';
+  const what = operation.cancelled ? 'put back into service' : first;
   return { state: 'Working', reason: 'Starting', message: `It is being ${what}` };
 }
 

@@ -9,6 +9,7 @@ import {
   type SiteMachine,
 } from '../../../api/site/machine.js';
 import { hostsOf, machinesOf } from '../../../api/site/pools.js';
+import { hasPower, preparesOwnBoot } from '../../../api/site/power.js';
 import { configurationOf } from '../../control-plane/settings.js';
 import { bareVersion, kubeletVersionOf, readinessOf } from '../../host/kube-node.js';
 import { revisionOfHosts, type References } from '../hosts.js';
@@ -114,7 +115,17 @@ export function behindIn(view: MachineView, siteView: SiteView): NonNullable<Mac
 /** Whether `slipway upgrade` has anything to do on it. */
 export function needsUpgrade(view: MachineView, site: SiteView, overwrite = false): boolean {
   const mended = ['controlPlane', 'kubernetesVersion', 'hosts', ...(overwrite ? ['changedByHand'] : [])];
-  return behindIn(view, site).some((aspect) => mended.includes(aspect));
+  return behindIn(view, site).some((aspect) => mended.includes(aspect)) || needsPowerCycle(view, site);
+}
+
+/** It has a new boot image, and slipway can make it boot that. */
+export function needsPowerCycle(view: MachineView, site: SiteView): boolean {
+  return view.wanted !== undefined && hasPower(view.wanted) && behindIn(view, site).includes('bootImage');
+}
+
+/** Its boot configuration, if nothing can be done for the machine until that is Ready. */
+export function awaitedBoot({ wanted, boot }: MachineView): Summary | undefined {
+  return boot?.state === 'Ready' || (wanted && preparesOwnBoot(wanted)) ? undefined : boot;
 }
 
 /** It has joined, and yet takes no pods: its Node is gone, is not Ready, or is cordoned. */

@@ -1,5 +1,5 @@
 cluster:
-  - { apiGroups: [metal.ironcore.dev], resources: [servers], verbs: [list] }
+  - { apiGroups: [metal.ironcore.dev], resources: [servers], verbs: [get, list, create, patch, delete] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get] }
 namespaced:
   - { apiGroups: [slipway.dev], resources: [sites], verbs: [get, list, watch, patch] }
@@ -9,5 +9,11 @@ namespaced:
   - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, delete] }
   - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
-  - { apiGroups: [metal.ironcore.dev], resources: [serverbootconfigurations], verbs: [list, create, patch, delete] }
+  - {
+      apiGroups: [metal.ironcore.dev],
+      resources: [serverbootconfigurations, serverclaims],
+      verbs: [get, list, create, patch, delete],
+    }
+  - { apiGroups: [boot.ironcore.dev], resources: [ipxebootconfigs, httpbootconfigs], verbs: [get] }
+  - { apiGroups: [boot.ironcore.dev], resources: [ipxebootconfigs/status, httpbootconfigs/status], verbs: [get, patch] }
   - { apiGroups: [kamaji.clastix.io], resources: [tenantcontrolplanes], verbs: [get] }

@@ -75,7 +75,7 @@ spec:
                     type:
                       type: string
                       description: What is done.
-                      enum: [Join, Recover, Upgrade, Reboot, Replace, Remove, Configure, Renew]
+                      enum: [PowerOn, Join, Recover, Upgrade, Reboot, Replace, Remove, Configure, Renew]
                     id: { type: string, description: Tells it from an earlier one of its type. }
                     attempt: { type: string, description: Changes with whatever earns it another try. }
                     turn: { type: boolean, description: The rollout has room for it. Until then it only checks. }
@@ -143,6 +143,10 @@ spec:
                     configuration: { type: string, description: A hash of what its manifests were made from. }
                     certificatesExpire: { type: string, description: When the first of its certificates expires. }
                     certificatesRenew: { type: string, description: When they are renewed unasked. }
+                power:
+                  type: object
+                  description: The BMC's pinned certificate, a login that it has refused, and the last change of power.
+                  x-kubernetes-preserve-unknown-fields: true
                 savedNode:
                   type: object
                   description: The labels, taints and cordon that the Node gets back.

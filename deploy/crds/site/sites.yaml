@@ -197,6 +197,14 @@ spec:
                         message: a machine keeps its role; remove it, and add it again when it has gone
                       - rule: "!has(self.boot) || !has(self.role) || self.role == 'worker'"
                         message: a control-plane machine needs a disk, so it cannot have boot
+                      - rule: '!has(self.boot) || has(self.boot.server) || has(self.bmc)'
+                        message: boot needs a server, unless the machine has a bmc
+                      - rule: '!has(self.bmc) || !has(self.boot) || !has(self.boot.claim) || !self.boot.claim'
+                        message: give bmc or boot.claim, not both; metal-operator owns the BMC of a Server that is claimed
+                      - rule: >-
+                          !has(oldSelf.boot) || !has(oldSelf.boot.claim) || !oldSelf.boot.claim
+                          || (has(self.boot) && has(self.boot.claim) && self.boot.claim && self.boot.server == oldSelf.boot.server)
+                        message: a machine keeps its claim and that Server; remove it, and add it again when it has gone
                     properties:
                       role:
                         type: string
@@ -251,12 +259,36 @@ spec:
                       boot:
                         type: object
                         description: Leave it out for a host that is already up.
-                        required: [server, image]
+                        required: [image]
                         x-kubernetes-map-type: atomic
                         properties:
-                          server: *name
+                          server:
+                            { <<: *name, description: "Its Server. Default: one that is made from its BMC's UUID." }
                           image: { type: string, minLength: 1 }
                           ignitionSecret: *name
+                          claim:
+                            type: boolean
+                            description: 'Boot and switch it through a ServerClaim, where metal-operator runs. Default: false.'
+                      bmc:
+                        type: object
+                        description: The Redfish service through which slipway switches the machine.
+                        required: [address, secret]
+                        x-kubernetes-map-type: atomic
+                        properties:
+                          address:
+                            type: string
+                            maxLength: 300
+                            pattern: '^[^@]+$'
+                            description: 'https://HOST[:PORT], with the path of a System if the BMC has several. No login.'
+                          secret:
+                            type: string
+                            maxLength: 253
+                            pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                            description: The Secret with username and password, and optionally ca.crt.
+                          fingerprint:
+                            type: string
+                            pattern: '^([0-9A-Fa-f]{2}:?){32}$'
+                            description: 'The SHA-256 of its certificate. Default: that of the first one seen.'
                 hosts: &hosts
                   type: object
                   description: How every machine is set up. An edit marks machines as behind, until slipway upgrade.
