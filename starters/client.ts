@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { Runs } from '../activities/runs.js';
 import { retryMachine } from '../activities/site/machine/record.js';
+import type { PowerOptions, PowerResult } from '../activities/site/power/by-hand.js';
 import type { Answer } from '../activities/site/requests.js';
 import { workflowSpecs } from '../api/index.js';
 import { parseInput } from '../api/input.js';
@@ -10,6 +11,7 @@ import { dryRunSuffix } from '../api/powervs/index.js';
 import { blocked, isProblem, type Problem, type ProblemFacts } from '../api/problem.js';
 import { requestFor, type RunRequest, type WorkflowSpec } from '../api/runs.js';
 import { sites, type Site } from '../api/site/index.js';
+import type { PowerAction } from '../api/site/power.js';
 import { isSitePart, parseId, workerLifecycleOf } from '../api/targets.js';
 import { Kube } from '../clients/kubernetes/index.js';
 import { didYouMean } from '../clients/spelling.js';
@@ -134,6 +136,17 @@ export class Slipway {
   /** Default: all machines' requests. */
   cancel(id: string, options: RequestWith = {}): Promise<Answer> {
     return this.#ask('cancel', id, options);
+  }
+
+  /** Switches a machine through its BMC or its claim: at once, with no drain. */
+  async power(
+    id: string,
+    machine: string,
+    action: PowerAction | 'status',
+    options?: PowerOptions,
+  ): Promise<PowerResult> {
+    const { switchByHand } = await import('../activities/site/power/by-hand.js');
+    return switchByHand(await this.kube(), await this.site(id), machine, action, options);
   }
 
   /** An administrator's, for a Site's cluster: the stored one, or a new one that lasts `ttlMs`. */

@@ -3,6 +3,8 @@ export { Problem, type ProblemFacts } from '../api/problem.js';
 export type { Progress, StepProgress } from '../api/runs.js';
 export { Catalogs, type PackageDiff, type PackageRow, type UpgradePath, type VersionRow } from './catalogs.js';
 export { Slipway, type InputOf, type ResultOf, type SlipwayOptions, type Status, type WorkflowType } from './client.js';
+export type { PowerOptions, PowerResult } from '../activities/site/power/by-hand.js';
+export type { PowerAction } from '../api/site/power.js';
 export type { Answer } from '../activities/site/requests.js';
 export type { Backup, RestoreOptions } from './backup.js';
 export type { Change, WatchOptions } from './changes.js';

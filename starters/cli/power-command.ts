@@ -1,6 +1,6 @@
 import { Argument, Option, type Command } from 'commander';
 import type { PowerAction } from '../../api/site/power.js';
-import { withClient } from './commands.js';
+import { withClient } from './connection.js';
 import { durationArgument, example, print, printJson, say } from './terminal.js';
 
 export function addPowerCommand(program: Command): void {
@@ -22,12 +22,7 @@ export function addPowerCommand(program: Command): void {
     .action(
       (id: string, machine: string, action: PowerAction | 'status', options: { timeout: number; json?: boolean }) =>
         withClient(async (slipway) => {
-          const { switchByHand } = await import('../../activities/site/power/by-hand.js');
-          const site = await (await import('./site.js')).siteBehind(slipway, id);
-          const result = await switchByHand(await slipway.kube(), site, machine, action, {
-            timeoutMs: options.timeout,
-            onProgress: say,
-          });
+          const result = await slipway.power(id, machine, action, { timeoutMs: options.timeout, onProgress: say });
           if (options.json) printJson(result);
           else print(result.power);
         }),

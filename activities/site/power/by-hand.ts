@@ -35,6 +35,9 @@ export async function switchByHand(
   action: PowerAction | 'status',
   { timeoutMs = 900_000, onProgress }: PowerOptions = {},
 ): Promise<PowerResult> {
+  // Whatever else a script passes must not be taken for a cycle.
+  if (!['on', 'off', 'cycle', 'status'].includes(action))
+    throw blocked('InvalidInput', `${JSON.stringify(action)} is none of on, off, cycle and status`);
   const signal = AbortSignal.timeout(timeoutMs);
   const read = (): Promise<SiteMachine> => recordOf(kube, site, name);
   const last = (await read()).status?.power?.operation;
