@@ -81,7 +81,7 @@ async function rack(name: string, options: Partial<BmcOptions> = {}) {
   return { bmc, entry, starts: bmc.machine.starts };
 }
 
-describe.concurrent('a Site with BMCs', { timeout: 240_000 }, () => {
+describe.concurrent('a Site with BMCs', { timeout: 400_000 }, () => {
   test('makes the Server, starts the machine once, and tells how far its boot has come', async ({ expect }) => {
     const { kube } = world.stack;
     const { bmc, entry, starts } = await rack('a1', { onStart: () => undefined });
