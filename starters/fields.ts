@@ -1,5 +1,6 @@
 /** What slipway's CRDs say of fields. */
 import { isProblem, Problem } from '../api/problem.js';
+import { sites } from '../api/site/index.js';
 import { didYouMean } from '../clients/spelling.js';
 import { parseDocuments } from '../clients/yaml.js';
 import { crdsText } from './crds.js';
@@ -15,9 +16,49 @@ interface Crd {
   spec: { names: { kind: string }; versions: { schema: { openAPIV3Schema: FieldSchema } }[] };
 }
 
-export function schemaOf(kind: string): FieldSchema | undefined {
+function schemaOf(kind: string): FieldSchema | undefined {
   const crds = parseDocuments(crdsText(), 'The CRDs').map(({ value }) => (value as Crd).spec);
   return crds.find(({ names }) => names.kind === kind)?.versions[0]?.schema.openAPIV3Schema;
+}
+
+/** For editors. It is made from the CRD, whose rules across fields only the API server checks. */
+export function siteJsonSchema(): FieldSchema {
+  const { description, properties } = schemaOf(sites.kind) ?? {};
+  return {
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    title: sites.kind,
+    description,
+    type: 'object',
+    required: ['apiVersion', 'kind', 'metadata', 'spec'],
+    properties: {
+      apiVersion: { const: sites.apiVersion },
+      kind: { const: sites.kind },
+      metadata: {
+        type: 'object',
+        required: ['name'],
+        properties: { name: { type: 'string' }, namespace: { type: 'string' } },
+      },
+      spec: asJsonSchema(properties?.spec ?? {}),
+    },
+  };
+}
+
+/** Kubernetes refuses unknown fields unless it is told otherwise, and JSON Schema the other way round. */
+function asJsonSchema({ properties, items, additionalProperties, ...keywords }: FieldSchema): FieldSchema {
+  const fields = Object.entries(properties ?? {}).map(([name, field]): [string, FieldSchema] => [
+    name,
+    asJsonSchema(field),
+  ]);
+  return {
+    ...Object.fromEntries(Object.entries(keywords).filter(([keyword]) => !keyword.startsWith('x-kubernetes-'))),
+    ...(keywords['x-kubernetes-int-or-string'] === true && { type: ['integer', 'string'] }),
+    ...(properties && {
+      properties: Object.fromEntries(fields),
+      additionalProperties: keywords['x-kubernetes-preserve-unknown-fields'] === true,
+    }),
+    ...(items && { items: asJsonSchema(items) }),
+    ...(typeof additionalProperties === 'object' && { additionalProperties: asJsonSchema(additionalProperties) }),
+  };
 }
 
 /** Adds the field that was meant to the API server's refusal of an unknown one. */

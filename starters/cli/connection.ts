@@ -32,7 +32,7 @@ export async function withClient<T>(body: (slipway: Slipway) => Promise<T>): Pro
   }
 }
 
-const offline = ['init', 'crds', 'powervs', 'catalog', 'completion', 'sandbox'];
+const offline = ['init', 'schema', 'crds', 'powervs', 'catalog', 'completion', 'sandbox'];
 /** They check their input first, and then open the state themselves. */
 const withOwnState = ['up', 'restore', 'move'];
 

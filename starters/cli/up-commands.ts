@@ -22,6 +22,12 @@ export function addUpCommands(program: Command, useState: UseState): void {
     );
 
   program
+    .command('schema')
+    .description("print a Site file's JSON Schema, for an editor's completion and checks")
+    .addHelpText('after', example('slipway schema >site.schema.json'))
+    .action(async () => printJson((await import('../fields.js')).siteJsonSchema()));
+
+  program
     .command('up')
     .description('build a Site with nothing else installed or running; run it again to go on, or to apply edits')
     .requiredOption(

@@ -21,27 +21,30 @@ spec:
           type: object
           description: One version of an operator in a catalog.
           properties:
-            status: { type: object }
+            status: { type: object, description: Not used. }
             spec:
               type: object
+              description: One version of an operator, as its catalog has it.
               required: [catalogSource, image, package, properties, relatedImages]
               properties:
-                catalogSource: { type: string }
-                package: { type: string }
-                image: { type: string }
+                catalogSource: { type: string, description: The CatalogSource that it comes from. }
+                package: { type: string, description: The package that it is a version of. }
+                image: { type: string, description: The bundle's image. }
                 properties:
                   type: array
+                  description: What the bundle provides and requires.
                   items:
                     type: object
                     required: [type, value]
                     properties:
-                      type: { type: string }
+                      type: { type: string, description: Such as olm.package. }
                       value: { type: string, format: byte, description: The value as JSON text. }
                 relatedImages:
                   type: array
+                  description: The images that the operator uses.
                   items:
                     type: object
                     required: [name, image]
                     properties:
-                      name: { type: string }
-                      image: { type: string }
+                      name: { type: string, description: What the image is for. }
+                      image: { type: string, description: Its reference. }

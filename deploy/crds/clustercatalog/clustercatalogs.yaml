@@ -24,9 +24,16 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               required: [source]
               properties:
-                availabilityMode: { type: string, enum: [Unavailable, Available], default: Available }
+                availabilityMode:
+                  {
+                    type: string,
+                    description: Whether the catalog is served.,
+                    enum: [Unavailable, Available],
+                    default: Available,
+                  }
                 priority:
                   type: integer
                   format: int32
@@ -34,11 +41,13 @@ spec:
                   description: Of two catalogs with the same package, OLM takes the higher.
                 source:
                   type: object
+                  description: Where its content comes from.
                   required: [type, image]
                   properties:
-                    type: { type: string, enum: [Image] }
+                    type: { type: string, description: The kind of source., enum: [Image] }
                     image:
                       type: object
+                      description: The image that holds the catalog.
                       required: [ref]
                       properties:
                         ref: { type: string, maxLength: 1000, description: 'With its host, and a tag or a digest.' }
@@ -49,26 +58,45 @@ spec:
                           message: a digest never moves, so leave pollIntervalMinutes out
             status:
               type: object
+              description: What was last seen.
               properties:
-                lastUnpacked: { type: string, format: date-time }
+                lastUnpacked:
+                  { type: string, description: When the content that is served was unpacked., format: date-time }
                 resolvedSource:
                   type: object
+                  description: The source of the content that is served.
                   required: [type, image]
                   properties:
-                    type: { type: string, enum: [Image] }
-                    image: { type: object, required: [ref], properties: { ref: { type: string, maxLength: 1000 } } }
-                urls: { type: object, required: [base], properties: { base: { type: string, maxLength: 525 } } }
+                    type: { type: string, description: The kind of source., enum: [Image] }
+                    image:
+                      {
+                        type: object,
+                        description: The image that was unpacked.,
+                        required: [ref],
+                        properties:
+                          { ref: { type: string, description: 'Its reference, by digest.', maxLength: 1000 } },
+                      }
+                urls:
+                  {
+                    type: object,
+                    description: Where clients read the catalog.,
+                    required: [base],
+                    properties:
+                      { base: { type: string, description: What the catalog's routes begin with., maxLength: 525 } },
+                  }
                 conditions:
                   type: array
+                  description: The state, in the form that Kubernetes' tools read.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:
                     type: object
                     required: [type, status, reason, message, lastTransitionTime]
                     properties:
-                      lastTransitionTime: { type: string, format: date-time }
-                      message: { type: string, maxLength: 32768 }
-                      observedGeneration: { type: integer, format: int64 }
-                      reason: { type: string }
-                      status: { type: string, enum: ['True', 'False', Unknown] }
-                      type: { type: string }
+                      lastTransitionTime: { type: string, description: When the status changed., format: date-time }
+                      message: { type: string, description: 'The cause, and what to do.', maxLength: 32768 }
+                      observedGeneration:
+                        { type: integer, description: The generation of the spec that this is about., format: int64 }
+                      reason: { type: string, description: The cause in one word. }
+                      status: { type: string, description: Whether it holds., enum: ['True', 'False', Unknown] }
+                      type: { type: string, description: The condition. }

@@ -18,8 +18,10 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                paused: { type: boolean }
-                infrastructureRef: { type: object, x-kubernetes-preserve-unknown-fields: true }
-            status: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                paused: { type: boolean, description: "While it is true, nothing is done to the cluster's hosts." }
+                infrastructureRef:
+                  { type: object, description: Names the KKCluster., x-kubernetes-preserve-unknown-fields: true }
+            status: { type: object, description: What was last seen., x-kubernetes-preserve-unknown-fields: true }

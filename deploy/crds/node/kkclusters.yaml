@@ -18,10 +18,26 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                distribution: { type: string }
-                nodes: { type: object, x-kubernetes-preserve-unknown-fields: true }
-                component: { type: object, x-kubernetes-preserve-unknown-fields: true }
-                registry: { type: object, x-kubernetes-preserve-unknown-fields: true }
-            status: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                distribution: { type: string, description: Which Kubernetes is installed. }
+                nodes:
+                  {
+                    type: object,
+                    description: 'The default login, and the instances for /etc/hosts.',
+                    x-kubernetes-preserve-unknown-fields: true,
+                  }
+                component:
+                  {
+                    type: object,
+                    description: Where programs are downloaded from.,
+                    x-kubernetes-preserve-unknown-fields: true,
+                  }
+                registry:
+                  {
+                    type: object,
+                    description: Where images are pulled from.,
+                    x-kubernetes-preserve-unknown-fields: true,
+                  }
+            status: { type: object, description: What was last seen., x-kubernetes-preserve-unknown-fields: true }

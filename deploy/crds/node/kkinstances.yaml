@@ -24,35 +24,45 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               properties:
                 name: { type: string, minLength: 1, description: The name of the host and of its Node. }
                 address: { type: string, description: Where SSH answers. }
                 internalAddress: { type: string, description: The IP address of the Node. }
-                arch: { type: string }
-                roles: { type: array, items: { type: string } }
+                arch: { type: string, description: 'The architecture, such as amd64.' }
+                roles: { type: array, description: The host's roles in the cluster., items: { type: string } }
                 auth:
                   type: object
+                  description: How to log in over SSH.
                   properties:
-                    user: { type: string }
-                    port: { type: integer }
+                    user: { type: string, description: 'Default: root. Any other needs sudo.' }
+                    port: { type: integer, description: 'Default: 22.' }
                     secret:
                       { type: string, description: 'A Secret with privateKey or password, and perhaps knownHosts.' }
-                    password: { type: string }
-                    privateKey: { type: string }
-                    privateKeyPath: { type: string }
+                    password: { type: string, description: "It wins over the Secret's, and is also sudo's." }
+                    privateKey: { type: string, description: It wins over the Secret's. }
+                    privateKeyPath: { type: string, description: A key file inside the worker's --ssh-key-dir. }
                     timeout: { type: integer, format: int64, description: In nanoseconds. }
                 containerManager:
                   type: object
+                  description: The container runtime.
                   properties:
-                    type: { type: string }
-                    version: { type: string }
-                    criSocket: { type: string }
-                    crictlVersion: { type: string }
-                    criDockerdVersion: { type: string }
+                    type: { type: string, description: slipway installs only containerd. }
+                    version: { type: string, description: The version of containerd. }
+                    criSocket:
+                      { type: string, description: 'Without a version, the runtime that listens here is used.' }
+                    crictlVersion: { type: string, description: The version of crictl. }
+                    criDockerdVersion: { type: string, description: Not used. }
                 repository:
                   type: object
+                  description: The system's packages.
                   properties:
                     iso: { type: string, description: "none for the host's own sources, auto, or the name of an ISO." }
-                    update: { type: boolean }
-                    packages: { type: array, items: { type: string } }
-            status: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                    update: { type: boolean, description: Refresh the indexes first. }
+                    packages:
+                      {
+                        type: array,
+                        description: 'Those to install, in place of the usual ones.',
+                        items: { type: string },
+                      }
+            status: { type: object, description: What was last seen., x-kubernetes-preserve-unknown-fields: true }

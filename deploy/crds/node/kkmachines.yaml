@@ -18,5 +18,6 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
-            status: { type: object, x-kubernetes-preserve-unknown-fields: true }
+            status: { type: object, description: What was last seen., x-kubernetes-preserve-unknown-fields: true }

@@ -18,8 +18,14 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                version: { type: string }
-                bootstrap: { type: object, x-kubernetes-preserve-unknown-fields: true }
-            status: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                version: { type: string, description: The Kubernetes version. }
+                bootstrap:
+                  {
+                    type: object,
+                    description: Names the Secret with the bootstrap data.,
+                    x-kubernetes-preserve-unknown-fields: true,
+                  }
+            status: { type: object, description: What was last seen., x-kubernetes-preserve-unknown-fields: true }

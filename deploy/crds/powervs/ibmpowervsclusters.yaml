@@ -26,15 +26,28 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
+              description: What was last seen.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                ready: { type: boolean }
-                vpc: { type: object, properties: { id: { type: string } } }
+                ready: { type: boolean, description: Whether the provider has finished it. }
+                vpc:
+                  {
+                    type: object,
+                    description: "The cluster's VPCs, by name.",
+                    properties: { id: { type: string, description: The VPC's ID. } },
+                  }
                 loadBalancers:
                   type: object
+                  description: The cluster's load balancers, by name.
                   additionalProperties:
                     type: object
-                    properties: { id: { type: string }, hostname: { type: string }, state: { type: string } }
+                    properties:
+                      {
+                        id: { type: string, description: Its ID. },
+                        hostname: { type: string, description: Its DNS name. },
+                        state: { type: string, description: Its state in IBM Cloud. },
+                      }

@@ -20,10 +20,12 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
+              description: What was last seen.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                ready: { type: boolean }
-                imageState: { type: string }
+                ready: { type: boolean, description: Whether the provider has finished it. }
+                imageState: { type: string, description: The image's state in PowerVS. }

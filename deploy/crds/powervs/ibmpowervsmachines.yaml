@@ -26,21 +26,37 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                serviceInstanceID: { type: string }
-                serviceInstance: { type: object, properties: { id: { type: string }, name: { type: string } } }
+                serviceInstanceID: { type: string, description: The ID of its PowerVS workspace. }
+                serviceInstance:
+                  {
+                    type: object,
+                    description: Its PowerVS workspace.,
+                    properties:
+                      {
+                        id: { type: string, description: The workspace's ID. },
+                        name: { type: string, description: The workspace's name. },
+                      },
+                  }
             status:
               type: object
+              description: What was last seen.
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                ready: { type: boolean }
-                instanceState: { type: string }
-                failureReason: { type: string }
-                failureMessage: { type: string }
+                ready: { type: boolean, description: Whether the provider has finished it. }
+                instanceState: { type: string, description: The machine's state in PowerVS. }
+                failureReason: { type: string, description: 'Why the provider has given up, in one word.' }
+                failureMessage: { type: string, description: Why the provider has given up. }
                 addresses:
                   type: array
+                  description: The machine's addresses.
                   items:
                     type: object
                     required: [type, address]
-                    properties: { type: { type: string }, address: { type: string } }
+                    properties:
+                      {
+                        type: { type: string, description: Such as InternalIP. },
+                        address: { type: string, description: The address. },
+                      }

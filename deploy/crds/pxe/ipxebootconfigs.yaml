@@ -22,28 +22,43 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               properties:
-                systemUUID: { type: string }
-                systemIPs: { type: array, items: { type: string } }
-                kernelURL: { type: string }
-                initrdURL: { type: string }
-                squashfsURL: { type: string }
-                ignitionSecretRef: { type: object, properties: { name: { type: string } } }
-                ipxeScriptSecretRef: { type: object, properties: { name: { type: string } } }
+                systemUUID: { type: string, description: The UUID that the machine's firmware reports. }
+                systemIPs: { type: array, description: The machine's addresses., items: { type: string } }
+                kernelURL: { type: string, description: Where its kernel is. }
+                initrdURL: { type: string, description: Where its initramfs is. }
+                squashfsURL: { type: string, description: Where its root file system is. }
+                ignitionSecretRef:
+                  {
+                    type: object,
+                    description: The Secret with its Ignition data.,
+                    properties: { name: { type: string, description: Its name. } },
+                  }
+                ipxeScriptSecretRef:
+                  {
+                    type: object,
+                    description: The Secret with a script to use in place of the usual one.,
+                    properties: { name: { type: string, description: Its name. } },
+                  }
             status:
               type: object
+              description: What was last seen.
               properties:
-                state: { type: string }
-                observedGeneration: { type: integer, format: int64 }
+                state: { type: string, description: Whether the machine can boot from it. }
+                observedGeneration:
+                  { type: integer, description: The generation of the spec that this is about., format: int64 }
                 conditions:
                   type: array
+                  description: The state, in the form that Kubernetes' tools read.
                   items:
                     type: object
                     required: [type, status]
                     properties:
-                      type: { type: string }
-                      status: { type: string, enum: ['True', 'False', Unknown] }
-                      reason: { type: string }
-                      message: { type: string }
-                      observedGeneration: { type: integer, format: int64 }
-                      lastTransitionTime: { type: string, format: date-time }
+                      type: { type: string, description: The condition. }
+                      status: { type: string, description: Whether it holds., enum: ['True', 'False', Unknown] }
+                      reason: { type: string, description: The cause in one word. }
+                      message: { type: string, description: 'The cause, and what to do.' }
+                      observedGeneration:
+                        { type: integer, description: The generation of the spec that this is about., format: int64 }
+                      lastTransitionTime: { type: string, description: When the status changed., format: date-time }

@@ -29,24 +29,38 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               required: [serverRef]
               properties:
-                serverRef: { type: object, properties: { name: { type: string } } }
-                image: { type: string }
-                ignitionSecretRef: { type: object, properties: { name: { type: string } } }
+                serverRef:
+                  {
+                    type: object,
+                    description: The Server that is to boot.,
+                    properties: { name: { type: string, description: Its name. } },
+                  }
+                image: { type: string, description: The image of the operating system. }
+                ignitionSecretRef:
+                  {
+                    type: object,
+                    description: The Secret with its Ignition data.,
+                    properties: { name: { type: string, description: Its name. } },
+                  }
             status:
               type: object
+              description: What was last seen.
               properties:
-                state: { type: string }
+                state: { type: string, description: Whether the machine can boot from it. }
                 conditions:
                   type: array
+                  description: The state, in the form that Kubernetes' tools read.
                   items:
                     type: object
                     required: [type, status]
                     properties:
-                      type: { type: string }
-                      status: { type: string, enum: ['True', 'False', Unknown] }
-                      reason: { type: string }
-                      message: { type: string }
-                      observedGeneration: { type: integer, format: int64 }
-                      lastTransitionTime: { type: string, format: date-time }
+                      type: { type: string, description: The condition. }
+                      status: { type: string, description: Whether it holds., enum: ['True', 'False', Unknown] }
+                      reason: { type: string, description: The cause in one word. }
+                      message: { type: string, description: 'The cause, and what to do.' }
+                      observedGeneration:
+                        { type: integer, description: The generation of the spec that this is about., format: int64 }
+                      lastTransitionTime: { type: string, description: When the status changed., format: date-time }

@@ -22,31 +22,60 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               required: [systemUUID]
               properties:
-                systemUUID: { type: string }
-                serverClaimRef: { type: object, properties: { namespace: { type: string }, name: { type: string } } }
+                systemUUID: { type: string, description: The UUID that the machine's firmware reports. }
+                serverClaimRef:
+                  {
+                    type: object,
+                    description: The ServerClaim that holds it.,
+                    properties:
+                      {
+                        namespace: { type: string, description: Its namespace. },
+                        name: { type: string, description: Its name. },
+                      },
+                  }
                 bootConfigurationRef:
-                  { type: object, properties: { namespace: { type: string }, name: { type: string } } }
+                  {
+                    type: object,
+                    description: The ServerBootConfiguration that it boots from.,
+                    properties:
+                      {
+                        namespace: { type: string, description: Its namespace. },
+                        name: { type: string, description: Its name. },
+                      },
+                  }
                 maintenanceBootConfigurationRef:
-                  { type: object, properties: { namespace: { type: string }, name: { type: string } } }
+                  {
+                    type: object,
+                    description: The one that it boots from during maintenance.,
+                    properties:
+                      {
+                        namespace: { type: string, description: Its namespace. },
+                        name: { type: string, description: Its name. },
+                      },
+                  }
             status:
               type: object
+              description: What was last seen.
               properties:
-                state: { type: string }
+                state: { type: string, description: Such as Available or Reserved. }
                 networkInterfaces:
                   type: array
+                  description: Its network interfaces.
                   items:
                     type: object
                     properties:
-                      name: { type: string }
-                      macAddress: { type: string }
-                      ip: { type: string }
-                      ips: { type: array, items: { type: string } }
+                      name: { type: string, description: The interface's name. }
+                      macAddress: { type: string, description: Its MAC address. }
+                      ip: { type: string, description: 'Its address, in the older form.' }
+                      ips: { type: array, description: Its addresses., items: { type: string } }
                 processors:
                   type: array
+                  description: Its processors.
                   items:
                     type: object
                     properties:
-                      id: { type: string }
-                      instructionSet: { type: string }
+                      id: { type: string, description: The processor's ID. }
+                      instructionSet: { type: string, description: Decides the architecture of the boot image. }

@@ -25,6 +25,7 @@ spec:
           properties:
             spec:
               type: object
+              description: What is wanted.
               x-kubernetes-validations:
                 - rule: has(self.controlPlane) || !(has(self.manifests) || has(self.catalogs))
                   message: manifests and catalogs need a controlPlane
@@ -45,6 +46,7 @@ spec:
               properties:
                 controlPlane:
                   type: object
+                  description: The cluster that machines join. Give one of kubeadm, kubeconfigSecret and tenantControlPlane.
                   x-kubernetes-validations:
                     - rule: '[has(self.kubeadm), has(self.kubeconfigSecret), has(self.tenantControlPlane)].exists_one(given, given)'
                       message: give one of kubeadm, kubeconfigSecret and tenantControlPlane
@@ -61,14 +63,19 @@ spec:
                       properties:
                         name: &name
                           type: string
+                          description: The Secret's name.
                           maxLength: 253
                           x-kubernetes-validations: &nameRule
                             - rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                               message: must be a name such as edge-1
                               messageExpression: >-
                                 '"' + self + '" must be a name such as edge-1, without a namespace: lower-case letters and digits, with - or . between them'
-                        key: { type: string, default: value }
-                    tenantControlPlane: *name
+                        key: { type: string, description: The kubeconfig's key., default: value }
+                    tenantControlPlane:
+                      {
+                        <<: *name,
+                        description: 'The name of a TenantControlPlane, in place of every other field here.',
+                      }
                     kubeadm:
                       type: object
                       description: slipway builds the control plane, on the machines whose role is control-plane.
@@ -108,37 +115,66 @@ spec:
                         type: string,
                         description: "HOST[:PORT] at which slipway reaches it. Default: the kubeconfig's.",
                       }
-                    podCidrs: &strings { type: array, items: { type: string } }
-                    serviceCidrs: *strings
-                    dnsServiceIPs: *strings
-                    clusterDomain: { type: string }
-                    cgroupDriver: { type: string, enum: [systemd, cgroupfs] }
+                    podCidrs:
+                      &strings {
+                        type: array,
+                        description: 'One range, or one of each family. Default: 10.244.0.0/16.',
+                        items: { type: string },
+                      }
+                    serviceCidrs:
+                      { <<: *strings, description: 'One range, or one of each family. Default: 10.96.0.0/16.' }
+                    dnsServiceIPs:
+                      {
+                        <<: *strings,
+                        description: "The addresses of the cluster's DNS. Default: the tenth of each Service range.",
+                      }
+                    clusterDomain: { type: string, description: 'Default: cluster.local.' }
+                    cgroupDriver:
+                      {
+                        type: string,
+                        description: "The kubelets' cgroup driver. Default: systemd.",
+                        enum: [systemd, cgroupfs],
+                      }
                     kubeletPatches:
                       type: array
+                      description: RFC 6902 operations on the kubelets' configuration.
                       items:
                         type: object
                         required: [op, path]
                         properties:
-                          op: { type: string, enum: [add, remove, replace, move, copy, test] }
-                          path: { type: string }
-                          from: { type: string }
-                          value: { x-kubernetes-preserve-unknown-fields: true }
+                          op:
+                            {
+                              type: string,
+                              description: The operation.,
+                              enum: [add, remove, replace, move, copy, test],
+                            }
+                          path: { type: string, description: 'Where it applies, as a JSON pointer.' }
+                          from: { type: string, description: 'What move and copy take, as a JSON pointer.' }
+                          value:
+                            {
+                              x-kubernetes-preserve-unknown-fields: true,
+                              description: 'What add, replace and test take.',
+                            }
                     addons:
                       type: object
                       description: One that is present, even as {}, is on.
                       properties:
                         coreDNS:
                           type: object
+                          description: The cluster's DNS.
                           properties:
-                            imageRepository: { type: string }
-                            imageTag: { type: string }
-                            corefile: { type: string }
-                            keepCorefile: { type: boolean }
+                            imageRepository:
+                              { type: string, description: "Where its image comes from. Default: kubeadm's." }
+                            imageTag: { type: string, description: "Its image's tag. Default: kubeadm's." }
+                            corefile: { type: string, description: A Corefile in place of the usual one. }
+                            keepCorefile: { type: boolean, description: Leave the Corefile in the cluster as it is. }
                         kubeProxy:
                           type: object
+                          description: The proxy for Services.
                           properties:
-                            imageRepository: { type: string }
-                            imageTag: { type: string }
+                            imageRepository:
+                              { type: string, description: "Where its image comes from. Default: kubeadm's." }
+                            imageTag: { type: string, description: "Its image's tag. Default: kubeadm's." }
                 kubernetesVersion:
                   type: string
                   x-kubernetes-validations:
@@ -186,6 +222,7 @@ spec:
                           }
                 machines:
                   type: array
+                  description: The hosts that become Nodes. One that leaves the list is removed after slipway approve.
                   maxItems: 1500
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [name]
@@ -210,14 +247,22 @@ spec:
                         type: string
                         enum: [worker, control-plane]
                         description: 'Default: worker.'
-                      name: &shortName { type: string, maxLength: 63, x-kubernetes-validations: *nameRule }
+                      name:
+                        &shortName {
+                          type: string,
+                          description: The name of the host and of the Node.,
+                          maxLength: 63,
+                          x-kubernetes-validations: *nameRule,
+                        }
                       ssh:
                         type: object
+                        description: How the host is reached. What is left out comes from spec.ssh.
                         required: [address]
                         x-kubernetes-map-type: atomic
                         properties:
                           address:
                             type: string
+                            description: A host name or an IP address alone.
                             maxLength: 253
                             x-kubernetes-validations:
                               - rule: self.matches('^[A-Za-z0-9.:-]+$')
@@ -226,7 +271,7 @@ spec:
                                   '"' + self + '" must be a host name or an IP address alone, without brackets or spaces; the user and the port go into ssh.user and ssh.port'
                           port: *port
                           user: *user
-                          secret: *name
+                          secret: { <<: *name, description: 'The Secret with the login. Default: that of spec.ssh.' }
                           bastion: *bastion
                       pool: { type: string, maxLength: 63, description: One of spec.pools. }
                       labels: &labels
@@ -264,8 +309,8 @@ spec:
                         properties:
                           server:
                             { <<: *name, description: "Its Server. Default: one that is made from its BMC's UUID." }
-                          image: { type: string, minLength: 1 }
-                          ignitionSecret: *name
+                          image: { type: string, description: The image of the operating system., minLength: 1 }
+                          ignitionSecret: { <<: *name, description: The Secret with its Ignition data. }
                           claim:
                             type: boolean
                             description: 'Boot and switch it through a ServerClaim, where metal-operator runs. Default: false.'
@@ -376,38 +421,65 @@ spec:
                       type: array
                       description: What the check before a join passes over.
                       items: { type: string, enum: [disk, clock, ports, programs, runtime, apiServer, machineId] }
-                    sandboxImage: { type: string }
+                    sandboxImage: { type: string, description: The pause image of containerd. }
                     repository:
                       type: object
-                      properties: { iso: { type: string }, update: { type: boolean }, packages: *strings }
+                      description: The system's packages.
+                      properties:
+                        {
+                          iso:
+                            {
+                              type: string,
+                              description: "Where they come from: none for the host's own sources, or auto or a file name for KubeKey's ISO. Default: none are installed.",
+                            },
+                          update: { type: boolean, description: Refresh the indexes first. },
+                          packages: { <<: *strings, description: 'Those to install, in place of the usual ones.' },
+                        }
                     containerManager:
                       type: object
+                      description: The container runtime.
                       properties:
-                        { criSocket: { type: string }, version: { type: string }, crictlVersion: { type: string } }
+                        {
+                          criSocket:
+                            { type: string, description: 'Without a version, the runtime that listens here is used.' },
+                          version: { type: string, description: The version of containerd. },
+                          crictlVersion: { type: string, description: The version of crictl. },
+                        }
                     registry:
                       type: object
+                      description: Where images are pulled from.
                       properties:
-                        registryMirrors: *strings
-                        insecureRegistries: *strings
-                        privateRegistry: { type: string }
-                        namespaceOverride: { type: string }
+                        registryMirrors: { <<: *strings, description: Mirrors of docker.io. }
+                        insecureRegistries: { <<: *strings, description: Registries that are reached over plain HTTP. }
+                        privateRegistry: { type: string, description: A registry from which the pause image comes. }
+                        namespaceOverride: { type: string, description: The path under privateRegistry. }
                     component:
                       type: object
+                      description: Where programs are downloaded from.
                       properties:
-                        zone: { type: string }
-                        host: { type: string }
+                        zone: { type: string, description: "With cn, KubeKey's mirror in China." }
+                        host: { type: string, description: "The URL of a mirror. Default: each program's makers." }
                         overrides:
                           type: array
+                          description: Single programs that come from elsewhere.
                           items:
                             type: object
                             properties:
-                              id: { type: string }
-                              arch: { type: string }
-                              version: { type: string }
-                              url: { type: string }
-                              path: { type: string }
+                              id: { type: string, description: 'The program, such as kubelet.' }
+                              arch: { type: string, description: 'The architecture, such as amd64.' }
+                              version: { type: string, description: The program's version. }
+                              url: { type: string, description: Where the file is. }
+                              path: { type: string, description: The file's path on the mirror. }
                               checksum:
-                                { type: object, properties: { value: { type: string }, path: { type: string } } }
+                                {
+                                  type: object,
+                                  description: The file's SHA-256.,
+                                  properties:
+                                    {
+                                      value: { type: string, description: The checksum itself. },
+                                      path: { type: string, description: The path of a file that holds it. },
+                                    },
+                                }
                 pools:
                   type: object
                   description: By name, what groups of machines share. A machine wins over its pool, and a pool over the Site.
@@ -486,18 +558,31 @@ spec:
                         description: Remove what leaves this entry, and all of it when it leaves the list.
                 catalogs:
                   type: array
+                  description: Operator catalogs to publish in the new cluster.
                   maxItems: 50
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [name]
                   items:
                     type: object
                     required: [name, image]
-                    properties: { name: *shortName, image: { type: string, minLength: 1 } }
+                    properties:
+                      {
+                        name: { <<: *shortName, description: The catalog's name there. },
+                        image: { type: string, description: An image that holds a file-based catalog., minLength: 1 },
+                      }
                 rollout:
                   type: object
+                  description: How fast machines are changed, and when a person is asked.
                   default: {}
                   properties:
-                    maxParallel: { type: integer, minimum: 1, maximum: 200, default: 10 }
+                    maxParallel:
+                      {
+                        type: integer,
+                        description: The most machines at work at once.,
+                        minimum: 1,
+                        maximum: 200,
+                        default: 10,
+                      }
                     maxFailed:
                       {
                         type: integer,
@@ -535,52 +620,59 @@ spec:
                   description: Whether deleting the Site leaves its machines running, or drains and cleans them.
             status:
               type: object
+              description: What was last seen.
               properties:
-                state: { type: string }
-                message: { type: string }
-                ready: { type: string }
-                behind: { type: integer }
+                state: { type: string, description: 'Working, Waiting, Retrying, Failed, Paused or Ready.' }
+                message: { type: string, description: The state in words. }
+                ready: { type: string, description: 'How many of the machines are Ready, such as 2/3.' }
+                behind:
+                  { type: integer, description: How many machines run something that the Site no longer asks for. }
                 lastBackup: { type: string, description: When etcd was last backed up by the schedule. }
                 outcome:
                   type: object
+                  description: How the last pass ended.
                   properties:
                     <<: &told
-                      state: { type: string }
-                      reason: { type: string }
-                      message: { type: string }
-                      fix: { type: string }
-                      since: { type: string }
-                    inputs: { type: string }
+                      state: { type: string, description: 'Such as Working, Waiting, Failed or Ready.' }
+                      reason: { type: string, description: The cause in one word. }
+                      message: { type: string, description: The cause. }
+                      fix: { type: string, description: What to do. }
+                      since: { type: string, description: When the state last changed. }
+                    inputs: { type: string, description: A hash of what this is the outcome of. }
                 controlPlane: &row
                   type: object
-                  properties: { <<: *told, name: { type: string } }
+                  description: The control plane's row.
+                  properties: { <<: *told, name: { type: string, description: The part's name. } }
                 manifests: { type: array, description: A row for each entry of spec.manifests., items: *row }
-                catalogs: { type: array, items: *row }
+                catalogs: { type: array, description: A row for each entry of spec.catalogs., items: *row }
                 machines:
                   type: array
+                  description: A row for each machine.
                   items:
                     type: object
                     properties:
                       {
                         <<: *told,
-                        name: { type: string },
-                        phase: { type: string },
-                        version: { type: string },
-                        behind: *strings,
-                        offeredHostKey: { type: string },
+                        name: { type: string, description: The machine's name. },
+                        phase: { type: string, description: What has been done to the machine. },
+                        version: { type: string, description: Its kubelet's version. },
+                        behind: { <<: *strings, description: What it runs that the Site no longer asks for. },
+                        offeredHostKey: { type: string, description: A host key that waits for slipway approve. },
                         certificatesExpire: { type: string, description: When the first of a member's expires. },
                       }
                 conditions:
                   type: array
+                  description: The state, in the form that Kubernetes' tools read.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:
                     type: object
                     required: [type, status]
                     properties:
-                      type: { type: string }
-                      status: { type: string, enum: ['True', 'False', Unknown] }
-                      reason: { type: string }
-                      message: { type: string }
-                      observedGeneration: { type: integer, format: int64 }
-                      lastTransitionTime: { type: string, format: date-time }
+                      type: { type: string, description: The condition. }
+                      status: { type: string, description: Whether it holds., enum: ['True', 'False', Unknown] }
+                      reason: { type: string, description: The cause in one word. }
+                      message: { type: string, description: 'The cause, and what to do.' }
+                      observedGeneration:
+                        { type: integer, description: The generation of the spec that this is about., format: int64 }
+                      lastTransitionTime: { type: string, description: When the status changed., format: date-time }
