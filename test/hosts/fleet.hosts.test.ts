@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { configMaps, pods, type Kind } from '../../api/kubernetes.js';
+import { configMaps, pods, secrets, type Kind } from '../../api/kubernetes.js';
 import { nodes } from '../../api/node/objects.js';
 import { siteMachines } from '../../api/site/machine.js';
 import { snapshot } from '../node/fixtures.js';
@@ -104,6 +104,18 @@ describe.skipIf(skip)(`two pools behind a bastion${skip ? ` (skipped: ${skip})` 
     });
     expect(await gpu.sh('cat /var/lib/kubelet/kubeadm-flags.env')).toContain('register-with-taints=gpu:NoSchedule');
     expect(await loginsTo(bastion.guest, 'jump')).toBeLessThan(await loginsTo(web, 'root'));
+  });
+
+  test("logs has a host's jobs and journals, without the secrets in them", async () => {
+    const password = (await world.stack.kube.get(secrets, ref('proxy')))!.data!.password!;
+    await gpu.sh(`echo ${password} | base64 -d >>/var/lib/slipway/jobs/join-1/log`);
+    const { code, stdout, stderr } = await site.cli('logs', 'gpu');
+
+    expect(code, stderr).toBe(0);
+    expect(stdout).toMatch(
+      /Join the cluster: done[^]*job join-1 <==[^]*has joined the cluster[^]*\*\*\*\n[^]*kubelet\[\d+\]/,
+    );
+    expect(stdout).not.toContain(Buffer.from(password, 'base64').toString());
   });
 
   test('pods pull with a login and a private CA: through a mirror, and through the proxy, which gets nothing else', async () => {
