@@ -6,7 +6,6 @@ import { expect, test } from 'vitest';
 import { readinessOf } from '../../activities/host/kube-node.js';
 import { configMaps } from '../../api/kubernetes.js';
 import { leases, nodes } from '../../api/node/objects.js';
-import { openState } from '../../sandbox/state.js';
 import { snapshot } from '../node/fixtures.js';
 import { ref } from '../site/sites.js';
 import { eventually, spawnCli } from '../support/stack.js';
@@ -111,7 +110,8 @@ test(
     await succeeds(lab.cli('reboot', ID, 'cp-1', '--timeout', '10m'));
     expect(guest.reboots).toBe(1);
 
-    // A second stack stands for the cluster of a permanent worker.
+    // A second stack stands for the cluster of a permanent worker, which it starts from the build.
+    const { openState } = await import('../../dist/sandbox/state.js');
     const permanent = await openState({ dir: join(lab.dir, 'permanent'), create: true });
     context.onTestFinished(() => permanent.close());
     const before = await snapshot(guest, '/etc/kubernetes /usr/local /var/lib/slipway');
