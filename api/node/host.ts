@@ -93,6 +93,15 @@ const OWN_PATHS = [
   /^\/etc\/systemd\/system\/((kubelet|containerd)\.service|kubelet\.service\.d\/kubelet\.conf)$/,
 ];
 
+/** A node or a member of etcd lives by these, and a file takes effect on every host without a drain. */
+const VITAL_PATHS = [
+  /^\/etc\/kubernetes\/((super-)?admin|(bootstrap-)?kubelet|controller-manager|scheduler)\.conf$/,
+  /^\/etc\/kubernetes\/manifests\/(etcd|kube-(apiserver|controller-manager|scheduler))\.yaml$/,
+  /^\/etc\/kubernetes\/pki\/(etcd\/|(ca|sa|apiserver(-\w+-client)?|front-proxy-(ca|client))\.(crt|key|pub)$)/,
+  /^\/var\/lib\/(etcd\/|kubelet\/(pki\/|(config\.yaml|kubeadm-flags\.env)$))/,
+  /^\/usr\/local\/s?bin\/(kubeadm|kubelet|kubectl|containerd|containerd-shim-runc-v2|ctr|crictl|runc)$/,
+];
+
 const objectName = z.string().refine(isObjectName, 'must be a Kubernetes name');
 const keyRef = z.object({ name: objectName, key: z.string().min(1) });
 const plainUrl = z
@@ -110,6 +119,10 @@ const fileSchema = z
       .refine(
         (path) => !OWN_PATHS.some((own) => own.test(path)),
         'is a file that slipway writes itself; use a drop-in file',
+      )
+      .refine(
+        (path) => !VITAL_PATHS.some((vital) => vital.test(path)),
+        'is a file that Kubernetes needs as it was installed; use clusterConfiguration, kubeletPatches or component',
       ),
     mode: z
       .string()

@@ -64,6 +64,13 @@ test('a taint that an agent has taken off does not come back', () => {
 test.for([
   [{ files: [{ path: '/etc/../x', content: '' }] }, 'files.0.path'],
   [{ files: [{ path: '/etc/containerd/config.toml', content: '' }] }, 'files.0.path'],
+  ...[
+    '/etc/kubernetes/manifests/kube-apiserver.yaml',
+    '/etc/kubernetes/pki/ca.key',
+    '/etc/kubernetes/kubelet.conf',
+    '/var/lib/etcd/member/snap/db',
+    '/usr/local/bin/kubelet',
+  ].map((path) => [{ files: [{ path, content: '' }] }, 'files.0.path'] as const),
   [{ files: [{ path: '/x', content: '', secret: { name: 'a', key: 'b' } }] }, 'files.0'],
   [{ files: [{ path: '/x', content: '', mode: 'rw' }] }, 'files.0.mode'],
   [{ kubeletArgs: { '--v': '2' } }, 'kubeletArgs.--v'],
