@@ -73,7 +73,7 @@ test(
       ssh: { privateKey: guest.credentials.privateKey },
       kubeconfig,
       version: kubernetesVersion,
-      kkCluster: hosts,
+      kkCluster: { ...hosts, registry: { ...hosts.registry, namespaceOverride: '', auth: {} } },
       labels: { 'cluster.x-k8s.io/control-plane': '' },
     });
     await eventually(() => guest.sh('test -e /root/inits'), 300_000);
