@@ -1,4 +1,5 @@
 /** These reach the hosts themselves, since a snapshot fits into neither Temporal nor a Secret. */
+import { statSync } from 'node:fs';
 import { readBackup } from '../activities/control-plane/backup-file.js';
 import { takeBackup } from '../activities/control-plane/backup.js';
 import type { Reach } from '../activities/control-plane/hosts.js';
@@ -32,6 +33,11 @@ export async function backup(slipway: Slipway, id: string, file: string): Promis
   const site = await slipway.site(id);
   if (!site.spec.controlPlane?.kubeadm)
     throw blocked('InvalidInput', `slipway did not build the control plane of ${id}, and cannot back it up`);
+  if (statSync(file, { throwIfNoEntry: false })?.size) {
+    await readBackup(file).catch(() => {
+      throw blocked('InvalidInput', `${file} exists, and is not a backup`, { fix: 'Give another name.' });
+    });
+  }
   const reach = await reachOf(slipway);
   return { file, machine: await writePrivately(file, (write) => takeBackup(reach, site, write)) };
 }

@@ -16,6 +16,7 @@ import { memberOf, refuseChange } from './guards.js';
 import { onHost, patiently, type OnHost } from './hosts.js';
 import { changeFounding, readFounding, readKeys } from './keys.js';
 import { readTraces, resetKubeadm, runKubeadm, unpackSnapshot, type Traces } from './kubeadm.js';
+import { refuseOtherKeys, refuseTakenEndpoint } from './other-cluster.js';
 import { configurationOf, fingerprintsOf, hostIn, initConfiguration, joinConfiguration } from './settings.js';
 import { prepareVirtualIP, switchVirtualIP } from './virtual-ip.js';
 
@@ -41,7 +42,8 @@ export function startMember(step: HostStep): Promise<void> {
   return onHost(step, async (host) => {
     const { machine, session, facts, member } = host;
     requireTurn(machine);
-    if (!facts.marks.includes('joined')) {
+    if (facts.marks.includes('joined')) await refuseOtherKeys(host);
+    else {
       await changeStatus(kube, seen, (live) => entering('Joining', live));
       const traces = await readTraces(session);
       await ((await mayFound(host)) ? found(host, traces) : join(host, traces));
@@ -55,11 +57,13 @@ export function startMember(step: HostStep): Promise<void> {
   });
 }
 
-async function mayFound({ step: { kube }, machine }: OnHost): Promise<boolean> {
+async function mayFound(host: OnHost): Promise<boolean> {
+  const [{ kube }, { machine }] = [host.step, host];
   const site = siteOf(machine);
   const { name } = machine.spec.machine;
   const before = await readFounding(kube, site);
   if (before.cluster) return false;
+  if (!before.founder) await refuseTakenEndpoint(host);
   // A founder that has been cleaned or abandoned has left nothing that anybody has joined.
   const earlier =
     before.founder && before.founder !== name && (await readMachine(kube, { site, part: before.founder }));

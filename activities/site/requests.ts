@@ -95,6 +95,12 @@ export async function replace(
   const told = `to be replaced${abandon ? ', without touching the old host' : ''}`;
   const chosen = choose(site, machines, names, (each) => isOutdated(each, view));
   if (names.length === 0) refuseLagging(site, lagging(view));
+  const [member, other] = machines.filter(({ machine }) => isMember(machine.spec.machine));
+  if (member?.machine.status?.member && !other && chosen.includes(member)) {
+    throw blocked('InvalidInput', `${member.name} is the only member of etcd, and the cluster would go with it`, {
+      fix: 'Add control-plane machines first. If its host is lost, use `slipway restore`.',
+    });
+  }
   return ask(
     kube,
     site,

@@ -1,16 +1,20 @@
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { createServer } from 'node:tls';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { readBackup } from '../../activities/control-plane/backup-file.js';
 import { backUpIfDue } from '../../activities/control-plane/backup.js';
+import { refuseTakenEndpoint } from '../../activities/control-plane/other-cluster.js';
 import { configurationOf } from '../../activities/control-plane/settings.js';
 import { ending, inputsOf, telling } from '../../activities/site/machine/state.js';
 import { planSite } from '../../activities/site/plan/planner.js';
 import { skewOfUpgrade } from '../../activities/site/plan/versions.js';
 import { stagedReason } from '../../api/site/machine.js';
+import { makeAuthority } from '../../clients/certificates.js';
 
 const [OLD, NEW] = ['v1.33.4', 'v1.34.3'];
 const names = ['worker-1', 'cp-1', 'cp-2', 'worker-2', 'cp-3'];
@@ -153,4 +157,13 @@ test.for([
   // No member has joined, so a backup that is tried fails.
   const reach: any = { kube: { list: async () => [member] } };
   await expect(backUpIfDue(reach, site)).rejects.toMatchObject({ facts: { reason } });
+});
+
+test('no cluster is started where a server answers at the endpoint', async () => {
+  const server = createServer(await makeAuthority({ name: 'another', lifeMs: 60_000 })).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const host: any = { member: { controlPlane: { endpoint: `127.0.0.1:${(server.address() as any).port}` } } };
+  await expect(refuseTakenEndpoint(host)).rejects.toMatchObject({ facts: { reason: 'OtherCluster' } });
+  await once(server.close(), 'close');
+  await expect(refuseTakenEndpoint(host)).resolves.toBeUndefined();
 });

@@ -89,6 +89,8 @@ test(
     const lab = await labFor(context, ['cp-1']);
     const guest = lab.guests['cp-1']!;
     await lab.up();
+    expect((await lab.cli('replace', ID, 'cp-1')).stderr).toContain('the only member of etcd');
+    expect((await lab.cli('backup', ID, lab.key)).stderr).toContain('exists, and is not a backup');
     const { certSANs } = lab.spec.controlPlane.kubeadm;
     const clusterConfiguration = { scheduler: { extraArgs: [{ name: 'v', value: '3' }] } };
     const site = lab.file(['cp-1'], { kubeadm: { clusterConfiguration, certSANs: [...certSANs, 'api.example.com'] } });
@@ -119,6 +121,10 @@ test(
     await succeeds(spawnCli(['sync', ID], permanent.env).ended);
     expect(await snapshot(guest, '/etc/kubernetes /usr/local /var/lib/slipway')).toBe(before);
     expect((await lab.cli('status', ID)).stdout).toContain('Paused');
+
+    // The state is lost, and the same file is run against the living host.
+    await rm(lab.state, { recursive: true });
+    expect((await lab.startUp(site).ended).stdout).toContain('a cluster whose keys this Site does not have');
     await guest.changeHostKeys();
     const refused = await spawnCli(['reboot', ID, 'cp-1', '--timeout', '20s'], permanent.env).ended;
     expect(refused.stderr).toContain('`slipway approve');
