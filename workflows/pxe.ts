@@ -19,6 +19,7 @@ export function preparePxeBoot(input: PxeInput): Promise<PxeResult> {
         await run.step('Check the hand-made boot config', steps.checkHandMadeBootConfig, ref);
         return { state: 'Ready' };
       }
+      if (config.isPublished) return { state: 'Ready', ...config.known };
       if (config.obstacle) throw new Problem(config.obstacle);
 
       // The registry may take long, and a Ready server is powered on.

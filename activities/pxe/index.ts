@@ -39,7 +39,17 @@ export function createPxeActivities({ kube, resolver, settings }: PxeDependencie
       if (objects.sbc) {
         const config = describeConfiguration(objects.sbc, objects, settings);
         const known = config.needsResolving && !config.obstacle && !config.paused && resolver.atHand(config);
-        return known ? { ...config, known, needsResolving: false } : config;
+        if (!known) return config;
+        // Another of its fleet has resolved the image, so this one needs no second step. That is left to say what failed.
+        const publishing = publish(kube.within(signal), config, known, settings, {
+          owner: objects.sbc,
+          found: objects.children,
+        });
+        const isPublished = await publishing.then(
+          () => true,
+          () => false,
+        );
+        return { ...config, known, needsResolving: false, isPublished };
       }
       return handMadeOf(objects.children).length > 0 ? { handMade: true, ref, ...seenOfHandMade(objects) } : undefined;
     },

@@ -19,7 +19,7 @@ import { childChange, childStatusChange } from './children.js';
 import { statusChange, type Standing } from './conditions.js';
 import { outcomeOn, revisionOf } from './configuration.js';
 import { checkHandMade, handMadeStatusChange } from './hand-made.js';
-import { alive, readChildren, type BootObjects } from './objects.js';
+import { alive, readChildren, type BootObjects, type Children } from './objects.js';
 
 interface Report {
   config: BootConfiguration;
@@ -35,9 +35,12 @@ export async function publish(
   config: BootConfiguration,
   image: BootImage,
   settings: PxeSettings,
+  justRead?: { owner: ServerBootConfiguration; found: Children },
 ): Promise<void> {
   const { modes } = settings;
-  const [owner, found] = await Promise.all([readCurrent(kube, config), readChildren(kube, config.ref, modes)]);
+  const [owner, found] = justRead
+    ? [justRead.owner, justRead.found]
+    : await Promise.all([readCurrent(kube, config), readChildren(kube, config.ref, modes)]);
   const children: BootConfig[] = [];
   for (const mode of modes) {
     const { kind, manager } = bootModes[mode];
