@@ -1,4 +1,4 @@
-/** A check for each of the five promises of docs/architecture.md. Each looks once, and throws if its promise is broken. */
+/** A check for each of the six promises of docs/architecture.md. Each looks once, and throws if its promise is broken. */
 import { expect } from 'vitest';
 import type { Kind } from '../../api/kubernetes.js';
 import { ipxeBootConfigs } from '../../api/pxe/index.js';
@@ -103,6 +103,8 @@ export async function promisesOf(world: ChaosWorld, loads: Workload[], evidence:
       }
       return all.length;
     },
+
+    doesNoHarm: world.harm.check,
 
     async keepsSecrets(this: void) {
       const secrets: Record<string, string> = Object.assign(

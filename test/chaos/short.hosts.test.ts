@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { bundles } from '../../api/catalog/index.js';
+import { nodes } from '../../api/node/objects.js';
 import { ipxeBootConfigs } from '../../api/pxe/index.js';
 import { catalogSource, objectsOf } from '../catalog/support.js';
 import { refTo } from '../pxe/site.js';
@@ -7,11 +8,11 @@ import { crds } from './promises.js';
 import { PATIENCE_MS, soak, whyNoSoak } from './soak.js';
 
 test(
-  'the five promises hold after a minute of faults, and their checks notice when one is broken',
+  'the six promises hold after a minute of faults, and their checks notice when one is broken',
   { timeout: 4 * PATIENCE_MS },
   async ({ skip }) => {
     skip(Boolean(whyNoSoak()), whyNoSoak());
-    const { world, promises, loads } = await soak({ durationMs: 60_000, siteHosts: 1 });
+    const { world, promises, loads } = await soak({ durationMs: 60_000, full: false });
 
     const { stack, journal, guests, workers } = world;
     const notices = (check: () => Promise<unknown>, complaint: RegExp) =>
@@ -35,6 +36,13 @@ test(
 
     // From here on nothing is repaired.
     await Promise.all(workers.map((worker) => worker.kill()));
+    await guests[0]!.sh('rm /usr/local/bin/theirs');
+    await notices(promises.doesNoHarm, /the foreign files/);
+    for (const name of ['worker-8', 'worker-9']) {
+      const cordoned = { apiVersion: 'v1', kind: 'Node', metadata: { name }, spec: { unschedulable: true } };
+      await world.lab.controlPlane.kube.create(nodes, cordoned);
+    }
+    await notices(promises.doesNoHarm, /out of service together/);
     await notices(promises.saysWhy, /what status shows/);
     await stack.slipway.sync('catalog/first');
     await notices(promises.hasNoOpenRun, /open runs/);

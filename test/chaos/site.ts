@@ -43,7 +43,7 @@ const manifests = (edition: number) => ({
 });
 
 export async function site(world: ChaosWorld, hosts: number): Promise<Workload> {
-  const { stack, lab, registry, journal, addHost, exclusively } = world;
+  const { stack, lab, registry, journal, addHost, exclusively, harm } = world;
   const cluster = lab.controlPlane.kube;
   const edge = siteIn(stack, 'edge');
   const machines = await Promise.all(
@@ -153,6 +153,10 @@ export async function site(world: ChaosWorld, hosts: number): Promise<Workload> 
   await stack.apply(
     secret('admin', { value: lab.controlPlane.kubeconfig }),
     secret('ssh', { privateKey: lab.credentials.privateKey }),
+  );
+  for (const kind of [nodes, configMaps]) await harm.plantObject(cluster, kind);
+  harm.watchNodes(cluster, (name) =>
+    name.startsWith('worker-') ? machines.some((machine) => machine.name === name && machine.listed) : undefined,
   );
   // Day two begins with the faults, also in a short run.
   await changes.add(machines[0]!);

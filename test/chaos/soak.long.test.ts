@@ -1,6 +1,8 @@
 /** `npm run chaos`. */
 import { test } from 'vitest';
 import { parseDuration } from '../../api/duration.js';
+import { hasHelm, NO_HELM } from '../support/chart.js';
+import { NO_OLDER_PROGRAMS, OLDER_PROGRAMS } from '../support/hosts/downloads.js';
 import { PATIENCE_MS, SEED, soak, whyNoSoak } from './soak.js';
 
 const durationMs = parseDuration(process.env.SLIPWAY_CHAOS_DURATION ?? '20m');
@@ -11,7 +13,8 @@ test(
   { timeout: durationMs + 4 * PATIENCE_MS },
   async () => {
     // Whoever asks for a soak must not take a skip for a pass.
-    if (whyNoSoak()) throw new Error(`The soak cannot run here: ${whyNoSoak()}`);
-    await soak({ durationMs, siteHosts: 2 });
+    const lack = whyNoSoak() || (!hasHelm && NO_HELM) || (!OLDER_PROGRAMS && NO_OLDER_PROGRAMS);
+    if (lack) throw new Error(`The soak cannot run here: ${lack}`);
+    await soak({ durationMs, full: true });
   },
 );

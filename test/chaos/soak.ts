@@ -1,15 +1,17 @@
-/** Three workers and real servers under seeded faults and edits, and then the five promises. IBM Cloud is simulated. */
+/** Three workers and real servers under seeded faults and edits, and then the six promises. IBM Cloud is simulated. */
 import { expect, onTestFinished } from 'vitest';
 import { whyNoHosts } from '../support/hosts/index.js';
 import { hasDockerRegistry, NO_DOCKER_REGISTRY } from '../support/registry.js';
 import { hasUpstream } from '../support/upstream.js';
+import { addons } from './addons.js';
+import { controlPlane } from './control-plane.js';
 import { startEvidence } from './evidence.js';
 import { lanesOf, type Hit } from './faults.js';
 import { describeError, startJournal } from './journal.js';
 import { promisesOf } from './promises.js';
 import { seeded } from './random.js';
 import { site } from './site.js';
-import { catalog, node, powervs, pxe, tenant } from './workloads.js';
+import { catalog, clustercatalog, node, powervs, pxe, tenant } from './workloads.js';
 import { startChaosWorld } from './world.js';
 
 export const SEED = Number(process.env.SLIPWAY_CHAOS_SEED ?? 1);
@@ -31,8 +33,8 @@ function tally(names: string[]) {
   return `${names.length} (${counts.join(', ')})`;
 }
 
-/** Call it in a test, at whose end it stops everything. Prints its figures. */
-export async function soak({ durationMs, siteHosts }: { durationMs: number; siteHosts: number }) {
+/** Call it in a test, at whose end it stops everything. Prints its figures. Only a `full` one has every workload. */
+export async function soak({ durationMs, full }: { durationMs: number; full: boolean }) {
   const journal = startJournal(PATIENCE_MS);
   const stops: (() => Promise<unknown>)[] = [];
   onTestFinished(async () => {
@@ -47,7 +49,15 @@ export async function soak({ durationMs, siteHosts }: { durationMs: number; site
   const world = await startChaosWorld(journal, (stop) => stops.push(stop));
   const evidence = await startEvidence(world);
   try {
-    const workloads = { catalog, pxe, tenant, powervs, node, site: () => site(world, siteHosts) };
+    const workloads = {
+      catalog,
+      pxe,
+      tenant,
+      powervs,
+      node,
+      site: () => site(world, full ? 2 : 1),
+      ...(full && { clustercatalog, addons, controlPlane }),
+    };
     const loads = await Promise.all(
       Object.entries(workloads).map(async ([name, start]) => ({ name, ...(await start(world)) })),
     );
@@ -111,6 +121,8 @@ export async function soak({ durationMs, siteHosts }: { durationMs: number; site
     );
     await promises.finishes();
     await promises.needsNobody();
+    const { outages, foreign } = await promises.doesNoHarm();
+    figure('No harm', `${outages} times a machine was out of service, never two; ${foreign} foreign things unchanged`);
     const { names, searched } = await promises.keepsSecrets();
     figure('Secrets', tally(names.map((name) => name.replace(/ #\d+$/, ''))));
     const places = Object.entries(searched).map(

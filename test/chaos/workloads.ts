@@ -1,13 +1,15 @@
-/** A workload for each lifecycle but the Site. */
+/** A workload for each lifecycle but the Site, which has three of its own. */
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { bundles } from '../../api/catalog/index.js';
+import { clusterCatalogs } from '../../api/clustercatalog/index.js';
 import { kkInstances } from '../../api/node/objects.js';
 import { ipxeBootConfigs } from '../../api/pxe/index.js';
 import { Kube } from '../../clients/kubernetes/index.js';
 import { createGuestsNamespace, reportInfrastructure, reportMachines } from '../../sandbox/ibmcloud/index.js';
 import { startCluster } from '../../sandbox/index.js';
 import { catalogFiles, catalogSource, objectsOf, packageEntries, versions } from '../catalog/support.js';
+import { call, catalogsHostOf, clusterCatalog } from '../clustercatalog/support.js';
 import { idOf, snapshot } from '../node/fixtures.js';
 import { madeFor, NOTHING, provisioned, seed } from '../powervs/setup.js';
 import { configuration, machine, MARKER, pushOs, refTo, statusOf } from '../pxe/site.js';
@@ -19,10 +21,12 @@ import type { ChaosWorld } from './world.js';
 export const versionsIn = async (kube: Kube) =>
   Object.entries(await objectsIn(kube)).map(([name, { metadata }]) => `${name} ${metadata.resourceVersion}`);
 
-export async function catalog({ stack, registry, journal }: ChaosWorld): Promise<Workload> {
+export async function catalog({ stack, registry, journal, harm }: ChaosWorld): Promise<Workload> {
   const sizes = [5, 30, 60];
   for (const size of sizes)
     await registry.pushCatalog(`ship:${size}`, catalogFiles(...packageEntries('ship', versions(size))));
+  const spec = { catalogSource: 'theirs', package: 'ship', image: 'theirs', properties: [], relatedImages: [] };
+  await harm.plantObject(stack.kube, bundles, { spec });
   // Both hold the same package, so they also compete for names.
   const wanted: Record<string, number> = { first: 5, second: 30 };
   const apply = (name: string) => stack.apply(catalogSource(name, `${registry.host}/ship:${wanted[name]}`));
@@ -42,6 +46,36 @@ export async function catalog({ stack, registry, journal }: ChaosWorld): Promise
       for (const [name, size] of Object.entries(wanted)) {
         const objects = await objectsOf(stack.kube, name);
         expect([objects.packages.length, objects.bundles.length], `what ${name} has published`).toEqual([1, size]);
+      }
+    },
+  };
+}
+
+export async function clustercatalog({ stack, registry, journal, workers }: ChaosWorld): Promise<Workload> {
+  const sizes = [4, 40];
+  for (const size of sizes)
+    await registry.pushCatalog(`tug:${size}`, catalogFiles(...packageEntries('tug', versions(size))));
+  const name = 'served';
+  let wanted = sizes[0]!;
+  const apply = () => stack.apply(clusterCatalog(name, `${registry.host}/tug:${wanted}`));
+  const isGone = async () => expect(await stack.kube.get(clusterCatalogs, { name })).toBeUndefined();
+  await apply();
+  return {
+    async edit({ pick }) {
+      const anew = pick([true, false, false]);
+      wanted = pick(sizes);
+      if (anew) {
+        await journal.until('a deletion', () => stack.kube.delete(clusterCatalogs, { name }));
+        await journal.until('the ClusterCatalog to go', isGone);
+      }
+      await journal.until('an edit', apply);
+      return `${anew ? 'make it anew with' : 'give it'} ${wanted} bundles`;
+    },
+    async check() {
+      for (const worker of workers) {
+        const { status, body } = await call(`http://${catalogsHostOf(worker)}/catalogs/${name}/api/v1/all`);
+        const served = body.toString().match(/"schema":"olm\.bundle"/g)?.length;
+        expect([status, served], `what worker ${worker.pid} serves`).toEqual([200, wanted]);
       }
     },
   };
@@ -102,8 +136,12 @@ export async function tenant({ stack, journal, owned }: ChaosWorld): Promise<Wor
 }
 
 /** IBM Cloud is simulated. */
-export async function powervs({ stack, ibm, journal }: ChaosWorld): Promise<Workload> {
+export async function powervs({ stack, ibm, journal, harm }: ChaosWorld): Promise<Workload> {
   const cluster = seed(ibm, 'soak');
+  ibm.account.keys.push({ name: 'theirs', sshKey: 'ssh-ed25519 theirs', creationDate: new Date().toISOString() });
+  await harm.keep('key in IBM Cloud', async () =>
+    JSON.stringify(ibm.account.keys.find(({ name }) => name === 'theirs')),
+  );
   await createGuestsNamespace(stack.kube);
   await Promise.all([reportInfrastructure(stack.kube, cluster), reportMachines(stack.kube, cluster)]);
   const turn = inTurn(journal);

@@ -4,16 +4,23 @@ import { gunzipSync } from 'node:zlib';
 import { IbmCloudSimulator } from '../../sandbox/ibmcloud/index.js';
 import { oneAtATime } from '../../sandbox/process.js';
 import { crdsText } from '../../starters/crds.js';
+import { SERVING_ARGS } from '../clustercatalog/support.js';
 import { secret, startWorld } from '../node/fixtures.js';
 import { workerArgs } from '../pxe/site.js';
 import type { Guest } from '../support/hosts/index.js';
 import { dockerConfigJson, startDockerRegistry } from '../support/registry.js';
 import { startRelay } from '../support/relay.js';
 import { hasUpstream, upstream } from '../support/upstream.js';
+import { startHarmWatch } from './harm.js';
 import type { Journal } from './journal.js';
 
 const PASSWORD = 'MARKER-registry-password';
-const UPSTREAM_CRDS = { 'catalog/crds': /^core\./, 'pxe/crds': /./, powervs: /\.yaml$/, tenant: /^kamaji\.clastix/ };
+const UPSTREAM_CRDS = {
+  'catalog/crds': /^(core|olm)\./,
+  'pxe/crds': /./,
+  powervs: /\.yaml$/,
+  tenant: /^kamaji\.clastix/,
+};
 
 export type ChaosWorld = Awaited<ReturnType<typeof startChaosWorld>>;
 
@@ -21,7 +28,7 @@ const portOf = (address: string) => Number(address.split(':').at(-1));
 
 /** Upstream's where they are at hand, else ours. The node lifecycle's come with its fixtures. */
 function crds() {
-  if (!hasUpstream) return [crdsText(['catalog', 'pxe', 'powervs', 'tenant', 'site'])];
+  if (!hasUpstream) return [crdsText(['catalog', 'clustercatalog', 'pxe', 'powervs', 'tenant', 'site'])];
   const files = Object.entries(UPSTREAM_CRDS).flatMap(([folder, pattern]) =>
     readdirSync(upstream(folder))
       .filter((name) => pattern.test(name))
@@ -32,9 +39,9 @@ function crds() {
 }
 
 export async function startChaosWorld(journal: Journal, onStop: (stop: () => Promise<unknown>) => void) {
-  const owned = async <T extends { stop(): Promise<unknown> }>(starting: Promise<T>) => {
+  const owned = async <T extends { stop(): unknown }>(starting: Promise<T>) => {
     const started = await starting;
-    onStop(() => started.stop());
+    onStop(async () => started.stop());
     return started;
   };
   const [nodeWorld, registry, ibm] = await Promise.all([
@@ -53,12 +60,13 @@ export async function startChaosWorld(journal: Journal, onStop: (stop: () => Pro
   );
   const intervals = ['--sweep-interval', '10s', '--tenant-drift-interval', '20s'];
   const options = {
-    args: workerArgs(registry, '--pull-secret', 'default/pull', ...intervals),
+    args: workerArgs(registry, '--pull-secret', 'default/pull', ...intervals, ...SERVING_ARGS),
     env: { ...ibm.env, TEMPORAL_ADDRESS: `127.0.0.1:${links.Temporal.port}` },
     apiUrl: `https://127.0.0.1:${links.Kubernetes.port}`,
   };
   const startWorker = () => stack.startWorker('all', options);
   const guests: Guest[] = [];
+  const harm = startHarmWatch(journal);
 
   return {
     journal,
@@ -69,6 +77,7 @@ export async function startChaosWorld(journal: Journal, onStop: (stop: () => Pro
     ibm,
     links,
     guests,
+    harm,
     owned,
     startWorker,
     /** The three that should be running. */
@@ -78,6 +87,7 @@ export async function startChaosWorld(journal: Journal, onStop: (stop: () => Pro
     async addHost(this: void) {
       const guest = await lab.addHost();
       guests.push(guest);
+      await harm.plantFiles(guest);
       return guest;
     },
     secrets: {
