@@ -66,6 +66,7 @@ test(
     const init = 'kubeadm init --config /run/kubeadm/kubeadm.yaml';
     const runcmd = [`echo init >>/root/inits; ${init} && echo success > /run/cluster-api/bootstrap-success.complete`];
 
+    const auth = { username: '', password: '', certsPath: '', insecureSkipVerify: false, plainHTTP: false };
     const worker = await stack.startWorker('node');
     await createInstance(stack, 'first', {
       spec: { address, internalAddress, auth: { port } },
@@ -73,7 +74,7 @@ test(
       ssh: { privateKey: guest.credentials.privateKey },
       kubeconfig,
       version: kubernetesVersion,
-      kkCluster: { ...hosts, registry: { ...hosts.registry, namespaceOverride: '', auth: {} } },
+      kkCluster: { ...hosts, registry: { ...hosts.registry, namespaceOverride: '', auth } },
       labels: { 'cluster.x-k8s.io/control-plane': '' },
     });
     await eventually(() => guest.sh('test -e /root/inits'), 300_000);
