@@ -1,7 +1,14 @@
 /** A plan as the Site's status. Pure. */
 import { outcomeOf, type NewOutcome } from '../../api/outcome.js';
 import type { ProblemFacts } from '../../api/problem.js';
-import type { PartRow, Round, Site, SiteResult, SiteStatus } from '../../api/site/index.js';
+import {
+  isMember,
+  type PartRow,
+  type Round,
+  type Site,
+  type SiteResult,
+  type SiteStatus,
+} from '../../api/site/index.js';
 import type { Plan } from './plan/planner.js';
 import { machineRows } from './plan/rows.js';
 import { isDown, versionOf } from './plan/view.js';
@@ -38,7 +45,10 @@ export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
   const clusterProblem = survey.problem?.kind === 'blocked' || !round.hold ? survey.problem : undefined;
   const parts = [controlPlane ?? site.status?.controlPlane ?? [], machines, catalogs].flat();
   const problem =
-    round.problem ?? clusterProblem ?? failedManifests(site, round, plan) ?? problemOfParts(parts, round, plan);
+    round.problem ??
+    clusterProblem ??
+    (survey.isUnfounded && !round.hold ? failedFounding(machines, plan) : failedManifests(site, round, plan)) ??
+    problemOfParts(parts, round, plan);
   const { inputs } = round.site;
   if (problem) return { rows, outcome: outcomeOf(problem, inputs), problem };
 
@@ -56,6 +66,13 @@ export function verdictOf(round: Round, survey: Survey, plan: Plan): Verdict {
     old.state !== 'Working' &&
     plan.machines.every(({ progress }) => progress !== 'working');
   return { rows, outcome: isCheck ? old : { state: 'Working', reason: 'RollingOut', message, inputs } };
+}
+
+/** All else waits for the cluster, and would do so for ever. */
+function failedFounding(rows: PartRow[], { machines, halted }: Plan): ProblemFacts | undefined {
+  if (machines.some(({ progress }) => progress === 'working')) return undefined;
+  const members = machines.flatMap(({ name, wanted }) => (wanted && isMember(wanted) ? name : []));
+  return problemOfRows(rows.filter(({ name, state }) => state === 'Failed' && (halted || members.includes(name))));
 }
 
 /** It comes before what the machines wait for, since a Node waits for ever for a network plugin that has failed. */

@@ -13,6 +13,7 @@ import { configurationOf } from '../../activities/control-plane/settings.js';
 import { ending, inputsOf, telling } from '../../activities/site/machine/state.js';
 import { planSite } from '../../activities/site/plan/planner.js';
 import { skewOfUpgrade } from '../../activities/site/plan/versions.js';
+import { verdictOf } from '../../activities/site/status.js';
 import { stagedReason } from '../../api/site/machine.js';
 import { makeAuthority } from '../../clients/certificates.js';
 
@@ -166,4 +167,21 @@ test('no cluster is started where a server answers at the endpoint', async () =>
   await expect(refuseTakenEndpoint(host)).rejects.toMatchObject({ facts: { reason: 'OtherCluster' } });
   await once(server.close(), 'close');
   await expect(refuseTakenEndpoint(host)).resolves.toBeUndefined();
+});
+
+test.for(['cp-1', 'worker-1'])('a failure of %s before there is a cluster fails the Site', (name) => {
+  const { machines, view } = cluster();
+  const survey = view({ cluster: undefined, isUnfounded: true, catalogs: [] });
+  const round: any = { site: { inputs: '' }, contentDone: false };
+  for (const machine of machines) machine.status = { phase: 'Pending' };
+  for (const { machine, spec } of planSite(survey).machines) machine!.spec = spec!;
+  expect(verdictOf(round, survey, planSite(survey)).problem).toBeUndefined();
+
+  for (const machine of machines) {
+    const state = machine.metadata.name === name ? 'Failed' : 'Waiting';
+    const wait = machine.spec.operation.turn ? 'ControlPlanePending' : stagedReason;
+    const reason = state === 'Failed' ? 'JoinFailed' : wait;
+    Object.assign(machine.status, telling({ state, reason, message: '' }, machine));
+  }
+  expect(verdictOf(round, survey, planSite(survey)).problem).toMatchObject({ kind: 'blocked', reason: 'JoinFailed' });
 });
