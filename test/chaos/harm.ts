@@ -27,10 +27,12 @@ export function startHarmWatch(journal: Journal) {
     async plantObject(kube: Kube, kind: Kind<any>, rest: Partial<Manifest> & Record<string, unknown> = {}) {
       const metadata = { name: 'theirs', namespace: kind.namespaced ? 'default' : undefined, ...rest.metadata };
       await kube.create(kind, { apiVersion: kind.apiVersion, kind: kind.kind, ...rest, metadata });
-      await keep(
-        `${kind.kind} ${metadata.name}`,
-        async () => (await kube.get(kind, metadata))?.metadata.resourceVersion,
-      );
+      await keep(`${kind.kind} ${metadata.name}`, async () => {
+        const live = await kube.get(kind, metadata);
+        if (kind !== nodes || !live) return live?.metadata.resourceVersion;
+        // Kubernetes itself taints a Node that has no kubelet, and writes its conditions.
+        return [live.metadata.uid, live.metadata.labels, live.metadata.annotations, live.spec?.unschedulable];
+      });
     },
     async plantFiles(this: void, guest: Guest) {
       await guest.sh(`for file in ${FOREIGN_FILES}; do mkdir -p "\${file%/*}"; echo '# theirs' >"$file"; done`);
