@@ -33,8 +33,11 @@ export function identifyMachine(bmc: Bmc): Promise<MachineFacts> {
   }));
 }
 
-export function readPower(bmc: Bmc): Promise<PowerState> {
-  return visit(bmc, ({ system }) => system.power());
+export function readPower(bmc: Bmc, uuid?: string): Promise<PowerState> {
+  return visit(bmc, (reached) => {
+    if (uuid) checkUuid(reached, uuid);
+    return reached.system.power();
+  });
 }
 
 /** Proves the login, the machine and its boot source. Writes nothing to the BMC. */

@@ -209,7 +209,7 @@ function checkEntry({ spec }: Site, machine: Machine): void {
     );
 }
 
-/** Of two Sites that list one host, the one that has begun on it keeps it, and else the older. */
+/** Of two Sites that list one host or BMC, the one that has begun on it keeps it, and else the older. */
 export function refuseSharedHosts(site: Site, all: Site[]): void {
   const begun = ({ status }: Site): Set<string> =>
     new Set(status?.machines?.filter(({ reason }) => !notBegun.includes(reason)).map(({ name }) => name));
@@ -218,20 +218,28 @@ export function refuseSharedHosts(site: Site, all: Site[]): void {
   const ours = new Map(
     machinesOf(site.spec)
       .filter(({ name }) => !ourBegun.has(name))
-      .map((machine) => [addressOf(machine), machine.name]),
+      .flatMap((machine) => placesOf(machine).map((place) => [place, machine.name])),
   );
   for (const other of all.filter(({ metadata }) => keyOf(metadata) !== keyOf(site.metadata))) {
     const theirBegun = begun(other);
-    const clash = machinesOf(other.spec).find(
-      (machine) => ours.has(addressOf(machine)) && (theirBegun.has(machine.name) || seniority(other) < seniority(site)),
-    );
-    if (!clash) continue;
-    throw blocked(
-      'HostInUse',
-      `The host ${addressOf(clash)} of machine ${ours.get(addressOf(clash))} is machine ${clash.name} of the Site ${keyOf(other.metadata)}`,
-      {
-        fix: 'Correct the address, or remove it from that Site and run `slipway sync`.',
-      },
-    );
+    for (const machine of machinesOf(other.spec)) {
+      const place = placesOf(machine).find((each) => ours.has(each));
+      if (!place || !(theirBegun.has(machine.name) || seniority(other) < seniority(site))) continue;
+      throw blocked(
+        'HostInUse',
+        `The ${place} of machine ${ours.get(place)} is machine ${machine.name} of the Site ${keyOf(other.metadata)}`,
+        { fix: 'Correct the address, or remove it from that Site and run `slipway sync`.' },
+      );
+    }
+  }
+}
+
+/** Another Site's mistyped address is that Site's problem. */
+function placesOf(machine: Machine): string[] {
+  const host = `host ${addressOf(machine)}`;
+  try {
+    return [host, ...bmcOf(machine).map((bmc) => `BMC ${bmc}`)];
+  } catch {
+    return [host];
   }
 }

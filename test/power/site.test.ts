@@ -3,7 +3,8 @@ import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { layerTypes } from '../../activities/pxe/layers.js';
-import { madeServerName, refOfPart } from '../../activities/site/names.js';
+import { outcomeOfMachine } from '../../activities/site/machine/state.js';
+import { madeServerName, refOfPart, selectorOf } from '../../activities/site/names.js';
 import { nodes } from '../../api/node/objects.js';
 import { serverClaims, servers } from '../../api/pxe/index.js';
 import { sites } from '../../api/site/index.js';
@@ -14,6 +15,7 @@ import { secret as ignitionSecret, server, uuidOf } from '../pxe/site.js';
 import { startSimulation, type Simulation } from '../site/simulated.js';
 import { ref, secret } from '../site/sites.js';
 import { recordHistory } from '../support/histories.js';
+import { eventually } from '../support/stack.js';
 import { hasUpstream, NO_UPSTREAM, upstream } from '../support/upstream.js';
 import { startMetalOperatorStandIn } from './metal-operator.js';
 import { certificates, PASSWORD, writesTo } from './rack.js';
@@ -155,6 +157,26 @@ describe.concurrent('a Site with BMCs', { timeout: 400_000 }, () => {
     expect(await site.cli('power', 'c9', 'on')).toMatchObject({ stderr: expect.stringContaining('no machine c9') });
   });
 
+  test('starts no machine again for another spelling of its address, or for another Site', async ({ expect }) => {
+    const { bmc, entry, starts } = await rack('h1', { onStart: () => undefined });
+    const [site, other] = [world.site('h'), world.site('i')];
+    await site.write([entry()]);
+    await site.shows('h1', 'PoweredOn');
+    await site.cli('power', 'h1', 'off');
+    await site.shows('h1', 'PoweredOff');
+    const address = `${bmc.address}/redfish/v1`;
+    await site.write([entry({ bmc: { address } })]);
+    await other.write([world.machine('i1', { bmc: { address, secret: 'bmc' } })]);
+
+    expect((await other.until('Failed')).message).toContain('is machine h1 of the Site default/h');
+    const record = () => world.stack.kube.list(siteMachines, selectorOf(ref('h'))).then(([only]) => only!);
+    await eventually(async () => {
+      const machine = await record();
+      expect([machine.spec.machine.bmc?.address, outcomeOfMachine(machine)?.reason]).toEqual([address, 'PoweredOff']);
+    });
+    expect(starts).toEqual(['Pxe']);
+  });
+
   test('tries a refused login once, and writes nothing to a machine with another UUID', async ({ expect }) => {
     const { apply } = world.stack;
     const { bmc, entry, starts } = await rack('d1');
@@ -168,6 +190,7 @@ describe.concurrent('a Site with BMCs', { timeout: 400_000 }, () => {
 
     await login(PASSWORD);
     await site.shows('d1', 'BmcUuidMismatch');
+    expect((await site.cli('power', 'd1', 'status')).stderr).toContain('is expected');
     expect(writesTo(bmc)).toEqual([]);
     await apply(server('d-rack', { systemUUID: uuidOf('d1') }));
     await site.cli('sync');

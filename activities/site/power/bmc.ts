@@ -1,7 +1,8 @@
 /** Switching a Site's machine through its BMC. */
-import { blocked, waiting } from '../../../api/problem.js';
-import { servers } from '../../../api/pxe/index.js';
+import { blocked, fault, waiting } from '../../../api/problem.js';
+import { servers, type Server } from '../../../api/pxe/index.js';
 import { siteLabel, type Machine } from '../../../api/site/index.js';
+import { isUnderWay } from '../../../api/site/power.js';
 import {
   checkSwitch,
   identifyMachine,
@@ -16,6 +17,7 @@ import {
 import { siteOf } from '../machine/state.js';
 import { labelOf, serverNameOf } from '../names.js';
 import { bootPending, bootSourceOf, briefly } from './progress.js';
+import { switchingOf } from './record.js';
 import type { Switch, SwitchContext } from './switch.js';
 
 /** On a Server that a Site has made: where its UUID was read. */
@@ -70,7 +72,10 @@ export function bmcSwitch(
   }
 
   return {
-    read: async () => readPower(await reach()),
+    async read() {
+      const uuid = entry.boot?.server && (await uuidOfServer(context, address, identify));
+      return readPower(await reach(), uuid);
+    },
     async prove() {
       const request = await requestFor('', true);
       await checkSwitch(await reach(), request);
@@ -78,6 +83,9 @@ export function bmcSwitch(
     async carryOut(action, id) {
       const { operation: last, system } = recorder.power;
       const request = await requestFor(id, action !== 'off' && !(last?.id === id && last.phase === 'SwitchingOn'));
+      // The same machine under another address has had its first start.
+      const hasStarted = last && last.id !== id && !isUnderWay(last) && system?.uuid === request.uuid;
+      if (action === 'on' && id === switchingOf(machine) && hasStarted) return;
       // What takes a machine's place may be on, and then nobody has asked for its end.
       const isSame = entry.boot && (system?.uuid ?? request.uuid) === request.uuid;
       const carryOut = { on: powerOn, off: powerOff, cycle: powerCycle, replace: isSame ? powerCycle : powerOn }[
@@ -104,16 +112,20 @@ async function uuidOfServer(
     throw waiting('ServerMissing', `The Server ${name} does not exist`, { fix: 'Create it, or correct the name.' });
 
   const systemUUID = await identify();
-  const twin = (await kube.list(servers)).find(
-    ({ metadata, spec }) => metadata.name !== name && spec?.systemUUID?.toLowerCase() === systemUUID,
-  );
+  const findTwin = async (): Promise<Server | undefined> =>
+    (await kube.list(servers)).find(
+      ({ metadata, spec }) => metadata.name !== name && spec?.systemUUID?.toLowerCase() === systemUUID,
+    );
+  const twin = await findTwin();
   if (twin) {
     throw blocked('ServerExists', `The machine behind the BMC ${address} is the Server ${twin.metadata.name}`, {
-      fix: "Correct the BMC's address, or name that Server in boot.server.",
+      fix: "Correct the BMC's address, or name that Server in boot.server if no other machine has it.",
     });
   }
   const metadata = { name, labels: { [siteLabel]: labelOf(site) }, annotations: { [addressAnnotation]: address } };
   const manifest = { apiVersion: servers.apiVersion, kind: servers.kind, metadata, spec: { systemUUID } };
   await kube.apply(servers, manifest, { manager: 'slipway-site' });
-  return systemUUID;
+  if (!(await findTwin())) return systemUUID;
+  await kube.delete(servers, { name });
+  throw fault('Conflict', `Another machine has just found the same one behind the BMC ${address}`);
 }

@@ -41,8 +41,11 @@ async function switchOn({ kube, seen, signal }: MachineStep): Promise<void> {
 /** The whole operation of a machine that has no cluster to join. */
 async function switchOnAlone(step: MachineStep): Promise<NodeHealth> {
   await switchOn(step);
-  const done = { state: 'Ready', reason: 'PoweredOn', message: 'It has been switched on' } as const;
-  const { spec } = await changeStatus(step.kube, step.seen, (live) => telling(done, live));
+  const { spec } = await changeStatus(step.kube, step.seen, (live) => {
+    const wasOn = live.status?.power?.operation?.phase === 'FoundOn';
+    const message = wasOn ? 'It was on already, and is left alone' : 'It has had its first start';
+    return telling({ state: 'Ready', reason: 'PoweredOn', message }, live);
+  });
   return { name: spec.machine.name, healthy: false, kubeletVersion: '' };
 }
 
