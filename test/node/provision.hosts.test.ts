@@ -129,7 +129,7 @@ describe.skipIf(skip)(`a KKInstance and a real host${skip ? ` (skipped: ${skip})
 
   test('a second instance cannot take the host, and its deletion leaves the host alone', async () => {
     await world.create('rival', guest);
-    await world.shown('rival', 'InstanceBootstrapped', /belongs to KKInstance default\/one .*Correct the address/);
+    await world.shown('rival', 'InstanceBootstrapped', /belongs to KKInstance default\/one .*name or address/);
     await world.remove('rival');
     expect(await guest.sh('systemctl is-active kubelet')).toBe('active');
   });

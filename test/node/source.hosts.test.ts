@@ -63,7 +63,7 @@ describe.skipIf(skip)(`a host without Cluster API${skip ? ` (skipped: ${skip})` 
     // It has no network plugin.
     expect(await checkNode(step)).toMatchObject({ name: 'plain', healthy: false });
     expect(await tokens()).toEqual(before);
-    expect(await claimHost(step)).toEqual({ phases: [], joinAttempt: 1 });
+    expect(await claimHost(step)).toEqual({ settings: false, phases: [], joinAttempt: 1 });
     expect(await guest.sh('grep -c " join kubeadm -" /var/lib/slipway/ledger')).toBe('1');
     expect(events.at(-2)).toEqual({ type: 'claiming' });
   });
