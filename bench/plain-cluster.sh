@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
 # The baseline for `slipway up`: the same uploads and kubeadm commands over OpenSSH, one after the other.
-# Usage: plain-cluster.sh INPUTS KEY ENDPOINT NAME,PORT,ADDRESS...   The hosts answer on loopback.
+# Usage: plain-cluster.sh INPUTS KEY ENDPOINT NAME,SSH_ADDRESS,SSH_PORT,ADDRESS...
 set -euo pipefail
 cd "$1"
 key=$2 endpoint=$3:6443
 shift 3
 token=abcdef.0123456789abcdef certificates=$(openssl rand -hex 32) first=
 
-on() { ssh -F none -i "$key" -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p "$port" root@127.0.0.1 "$@"; }
+on() { ssh -F none -i "$key" -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p "$port" "root@$at" "$@"; }
 
 for host in "$@"; do
-  IFS=, read -r name port address <<<"$host"
+  IFS=, read -r name at port address <<<"$host"
   for file in kubeadm kubelet kubectl; do on "install /dev/stdin /usr/local/bin/$file" <$file; done
   on 'install /dev/stdin /usr/local/sbin/runc' <runc*
   on 'tar xz -C /usr/local' <containerd-*
@@ -22,7 +22,7 @@ for host in "$@"; do
 
   join="kubeadm join $endpoint --token $token --discovery-token-unsafe-skip-ca-verification --ignore-preflight-errors SystemVerification"
   if [ -z "$first" ]; then
-    first=$port
+    first=$host
     on 'cat >kubeadm.yaml; systemctl start keepalived; kubeadm init --config kubeadm.yaml --upload-certs' <<END
 $(cat kubeadm.yaml)
 ---
@@ -39,5 +39,5 @@ END
     on "$join"
   fi
 done
-port=$first
+IFS=, read -r name at port address <<<"$first"
 on 'kubectl --kubeconfig /etc/kubernetes/admin.conf wait --for condition=Ready --timeout 5m node --all'

@@ -41,7 +41,9 @@ test('`slipway up` takes no longer than a plain script with the same uploads and
     },
     async script() {
       await blank();
-      const hosts = guests.map(({ port, internalAddress }, index) => `${names[index]},${port},${internalAddress}`);
+      const hosts = guests.map((guest, index) =>
+        [names[index], guest.address, guest.port, guest.internalAddress].join(),
+      );
       const args = [
         join(import.meta.dirname, 'plain-cluster.sh'),
         join(lab.dir, 'plain'),
