@@ -147,7 +147,7 @@ async function rollOut(run: Run<SeenSite>, site: SeenSite, groundwork: Groundwor
 
     run.show(problem ? { state: 'waiting', problem } : { problem: undefined });
     // A round costs more the larger the Site is, so there it gathers the changes that come close together.
-    if (machines >= 50) await sleep(Math.min(machines, 1000));
+    if (machines >= 50) await sleep(Math.min(Math.ceil(machines ** 2 / 250), 4000));
     if (state() === before && !run.dirty) {
       const idle: ProblemFacts = {
         ...waiting('RollingOut', 'Machines are at work').facts,
