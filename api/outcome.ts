@@ -91,7 +91,7 @@ export function isSettled(outcome: Outcome | undefined, inputs: string): boolean
 /** The row of an object with the given outcome. Pass none if it is the outcome of older inputs. */
 export function summaryOf(object: KubeObject, outcome: Outcome | undefined): Summary {
   if (!outcome) {
-    return { state: 'Pending', message: 'No worker has finished a step yet', since: object.metadata.creationTimestamp };
+    return { state: 'Pending', message: 'No worker has reported on it yet', since: object.metadata.creationTimestamp };
   }
   const { state, reason, message, fix, since } = outcome;
   return { state, reason, message, fix, since };

@@ -1,5 +1,5 @@
 import type { NodeActivities } from '../activities/node/index.js';
-import { provisionNodeSpec, type NodeInput, type NodeResult, type SeenHost } from '../api/node/index.js';
+import { provisionNodeSpec, withoutNode, type NodeInput, type NodeResult, type SeenHost } from '../api/node/index.js';
 import { isSeenMachine } from '../api/site/machine.js';
 import { activitiesOf } from './engine/activities.js';
 import { reconcile } from './engine/reconcile.js';
@@ -21,12 +21,7 @@ export function provisionNode(input: NodeInput): Promise<NodeResult> {
       if (!host) return { state: 'Deleted' };
       run.observe(host);
       if (isSeenMachine(host)) return operate(run, host, provisioner);
-      if (host.withoutCluster)
-        return {
-          state: 'Ready',
-          node: { name: host.withoutCluster, healthy: false, kubeletVersion: '' },
-          warnings: [],
-        };
+      if (host.withoutCluster) return { state: 'Ready', node: withoutNode(host.withoutCluster), warnings: [] };
 
       if (host.goal === 'clean') {
         await run.step('Clean the host', steps.cleanHost, host);

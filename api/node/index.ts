@@ -52,6 +52,11 @@ export interface NodeHealth {
   kubeletVersion: string;
 }
 
+/** Of a machine that has no cluster to join. */
+export function withoutNode(name: string): NodeHealth {
+  return { name, healthy: false, kubeletVersion: '' };
+}
+
 export type NodeResult = { state: 'Ready'; node: NodeHealth; warnings: string[] } | Gone;
 
 export const provisionNodeSpec: WorkflowSpec<NodeInput, NodeResult> = {

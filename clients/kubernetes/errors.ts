@@ -90,10 +90,11 @@ export function answerTooLarge(action: string, maxBytes: number): Problem {
   });
 }
 
-/** Without the Go internals that a server-side apply's complaints hold. */
+/** Without the Go internals that the complaints about an object hold. */
 function readable(message: string): string {
   return message
     .replace(/^failed to create typed patch object \([^)]*\): /, '')
+    .replace(/\[(.*), <nil>: Invalid value: "?null"?: some validation rules were not checked[^\]]*\]$/s, '$1')
     .replace(/expected string, got &value\.valueUnstructured{Value:([^{}]*)}/g, 'must be text, so put $1 in quotes')
     .replace(/&value\.valueUnstructured{Value:([^{}]*)}/g, '$1');
 }

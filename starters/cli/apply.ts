@@ -7,7 +7,7 @@ import { lifecycleOf } from '../manifests.js';
 import type { ObjectPlan } from '../plan.js';
 import { readGiven } from './files.js';
 import { follow, type FollowOptions } from './follow.js';
-import { exitCodeOf, print, printJson, say } from './terminal.js';
+import { exitCodeOf, print, printJson, printQuoted, say } from './terminal.js';
 
 export interface ApplyOptions extends FollowOptions {
   filename: string[];
@@ -60,7 +60,7 @@ export async function diff(
   const differences = await slipway.diff(await readGiven(filename));
   if (json) printJson(differences);
   for (const { object, diff: text, plan, error } of json ? [] : differences) {
-    print(text.replace(/\n$/, ''));
+    printQuoted(text.replace(/\n$/, ''));
     for (const line of [...plan, ...(error ? [explain(error)] : [])]) say(`${object}: ${line}`);
   }
   if (differences.length > 0) process.exitCode = 1;

@@ -1,7 +1,7 @@
 import { explain } from '../../api/problem.js';
 import type { Slipway } from '../client.js';
 import type { LogOptions } from '../logs.js';
-import { print, printJson, say } from './terminal.js';
+import { printJson, printQuoted, say } from './terminal.js';
 
 export async function logs(slipway: Slipway, id: string, options: LogOptions & { json?: boolean }): Promise<void> {
   const all = await slipway.logs(id, options);
@@ -9,7 +9,7 @@ export async function logs(slipway: Slipway, id: string, options: LogOptions & {
   for (const { source, text, problem } of all) {
     if (problem) say(`slipway: ${source}: ${explain(problem)}`);
     else if (!text) say(`${source}: nothing is logged.`);
-    else if (!options.json) print(all.length > 1 ? `==> ${source} <==\n${text}\n` : text);
+    else if (!options.json) printQuoted(all.length > 1 ? `==> ${source} <==\n${text}\n` : text);
   }
   if (all.some(({ problem }) => problem)) process.exitCode = 1;
 }

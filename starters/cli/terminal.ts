@@ -8,6 +8,11 @@ export function print(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
 
+/** A result that is someone else's text, such as a log: what looks like advice in it stays as it is. */
+export function printQuoted(text: string): void {
+  process.stdout.write(`${harmless(text)}\n`);
+}
+
 let format = (value: unknown): string => `${JSON.stringify(value, undefined, 2) ?? 'null'}\n`;
 
 /** A result for scripts: JSON, unless `printAs` has chosen otherwise. */
@@ -28,9 +33,13 @@ export function exitCodeOf({ reason }: ProblemFacts): number {
   return reason === 'InvalidInput' || reason === 'NotFound' ? 2 : 1;
 }
 
-/** Messages hold users' and servers' text, which must not drive the terminal. */
 export function printable(text: string): string {
-  return escapeControls(completeAdvice(text).replaceAll('\r\n', '\n').replaceAll('\t', ' '));
+  return harmless(completeAdvice(text));
+}
+
+/** Messages hold users' and servers' text, which must not drive the terminal. */
+function harmless(text: string): string {
+  return escapeControls(text.replaceAll('\r\n', '\n').replaceAll('\t', ' '));
 }
 
 let completeAdvice = (text: string): string => text;

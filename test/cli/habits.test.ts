@@ -56,6 +56,14 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
     expect(stdout).toContain(`\`slipway resume site/default/left --kubeconfig ${kubeconfig}\``);
     expect(stdout).toContain('2 control-plane machines survive no more failures than 1');
 
+    const note = {
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { name: 'note' },
+      data: { run: 'Use `slipway sync`' },
+    };
+    expect((await cli(`diff -f - --kubeconfig ${kubeconfig}`, note)).stdout).toContain('Use `slipway sync`');
+
     const annotations = { [movedToAnnotation]: 'https://192.0.2.1' };
     await world.stack.kube.patch(sites, ref('left'), { metadata: { annotations } });
     expect((await cli('status site/left')).stdout).not.toContain('slipway resume');
@@ -102,6 +110,9 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
       code: 2,
       stderr: expect.stringContaining('Did you mean address?'),
     });
+    expect((await cli('diff -f -', site({ machines: [world.machine('life1', { role: 'master' })] }))).stderr).toMatch(
+      /is invalid: spec\.machines\[0]\.role: Unsupported value: "master": supported values: "[\w-]+", "[\w-]+"\n$/,
+    );
 
     // The Secret comes first in the file, and is needed to clean the host.
     expect(await cli('delete -f -', login, site())).toMatchObject({

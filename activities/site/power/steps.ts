@@ -1,5 +1,5 @@
 /** The steps that switch a machine. Each operation switches it once, however often its runbook is run. */
-import type { NodeHealth } from '../../../api/node/index.js';
+import { withoutNode, type NodeHealth } from '../../../api/node/index.js';
 import { fault } from '../../../api/problem.js';
 import type { SeenMachine, SiteMachine } from '../../../api/site/machine.js';
 import { hasPower } from '../../../api/site/power.js';
@@ -46,7 +46,7 @@ async function switchOnAlone(step: MachineStep): Promise<NodeHealth> {
     const message = wasOn ? 'It was on already, and is left alone' : 'It has had its first start';
     return telling({ state: 'Ready', reason: 'PoweredOn', message }, live);
   });
-  return { name: spec.machine.name, healthy: false, kubeletVersion: '' };
+  return withoutNode(spec.machine.name);
 }
 
 async function cyclePower({ kube, seen, signal }: MachineStep): Promise<void> {
