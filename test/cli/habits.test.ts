@@ -111,7 +111,7 @@ describe.concurrent('with simulated hosts', { timeout: 400_000 }, () => {
       stderr: expect.stringContaining('Did you mean address?'),
     });
     expect((await cli('diff -f -', site({ machines: [world.machine('life1', { role: 'master' })] }))).stderr).toMatch(
-      /is invalid: spec\.machines\[0]\.role: Unsupported value: "master": supported values: "[\w-]+", "[\w-]+"\n$/,
+      /is invalid: spec\.machines\[0]\.role: Unsupported value: "master": supported values: "worker", "control-plane"\. Correct/,
     );
 
     // The Secret comes first in the file, and is needed to clean the host.
