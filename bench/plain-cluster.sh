@@ -18,7 +18,7 @@ for host in "$@"; do
   on 'mkdir -p /opt/cni/bin; tar xz -C /opt/cni/bin' <cni-plugins-*
   on 'install -D -m 644 /dev/stdin /etc/cni/net.d/10-test.conflist' <10-test.conflist
   on "tar x -C /; hostname $name; echo 1 >/proc/sys/net/ipv4/ip_forward
-    systemctl daemon-reload; systemctl enable --now containerd; systemctl enable kubelet" <settings.tar
+    systemctl daemon-reload; systemctl enable --now containerd; systemctl enable kubelet" <"$name.tar"
 
   join="kubeadm join $endpoint --token $token --discovery-token-unsafe-skip-ca-verification --ignore-preflight-errors SystemVerification"
   if [ -z "$first" ]; then
@@ -40,4 +40,4 @@ END
   fi
 done
 IFS=, read -r name at port address <<<"$first"
-on 'kubectl --kubeconfig /etc/kubernetes/admin.conf wait --for condition=Ready --timeout 5m node --all'
+on kubectl --kubeconfig /etc/kubernetes/admin.conf wait --for condition=Ready --timeout 5m node "${@%%,*}"
