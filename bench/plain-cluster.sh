@@ -7,7 +7,7 @@ key=$2 endpoint=$3:6443
 shift 3
 token=abcdef.0123456789abcdef certificates=$(openssl rand -hex 32) first=
 
-on() { ssh -F none -i "$key" -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p "$port" "root@$at" "$@"; }
+on() { ssh -F none -i "$key" -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p "$port" "root@$at" "set -e; $*"; }
 
 for host in "$@"; do
   IFS=, read -r name at port address <<<"$host"
