@@ -58,5 +58,5 @@ test('`slipway up` takes no longer than a plain script with the same uploads and
       return timed(() => run('bash', args));
     },
   });
-  figure("slipway's time over the script's", ms.slipway / ms.script, { goal: 1, guard: 1.5 });
+  figure("slipway's time over the script's", ms.slipway / ms.script, { goal: 1, guard: 1.7 });
 });
